@@ -1,0 +1,1 @@
+"""The kernels behind `jaxtape`. Users import `jaxtape` instead."""

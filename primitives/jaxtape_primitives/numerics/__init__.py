@@ -1,0 +1,1 @@
+"""Tools for writing kernels: forward slopes, polynomials, loops and branches."""

@@ -1,0 +1,115 @@
+"""Numbers that carry their slopes along several arguments at once.
+
+`jax.jvp` follows one direction, so it would run a kernel's loops once for each parameter.
+A `Dual` shares the pass, and lets a helper state a slope that has no cancellation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Real = Array | float
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dual:
+    """A value and its slopes, keyed by argument position. A missing slope is zero."""
+
+    value: Any
+    slopes: dict[int, Any] = field(default_factory=dict)
+
+    def __neg__(self) -> Dual:
+        return Dual(-self.value, {i: -slope for i, slope in self.slopes.items()})
+
+    def __add__(self, other: Dual | Real) -> Dual:
+        other = lift(other)
+        slopes = dict(self.slopes)
+        for i, slope in other.slopes.items():
+            slopes[i] = slopes[i] + slope if i in slopes else slope
+        return Dual(self.value + other.value, slopes)
+
+    def __sub__(self, other: Dual | Real) -> Dual:
+        other = lift(other)
+        slopes = dict(self.slopes)
+        for i, slope in other.slopes.items():
+            slopes[i] = slopes[i] - slope if i in slopes else -slope
+        return Dual(self.value - other.value, slopes)
+
+    def __rsub__(self, other: Real) -> Dual:
+        return lift(other) - self
+
+    def __mul__(self, other: Dual | Real) -> Dual:
+        right = lift(other)
+        return chain(
+            self.value * right.value, (self, lambda: right.value), (right, lambda: self.value)
+        )
+
+    def __truediv__(self, other: Dual | Real) -> Dual:
+        other = lift(other)
+        quotient = self.value / other.value
+        change = self - chain(0.0, (other, lambda: quotient))
+        return Dual(quotient, {i: slope / other.value for i, slope in change.slopes.items()})
+
+    def __rtruediv__(self, other: Real) -> Dual:
+        return lift(other) / self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def slope(self, position: int) -> Any:
+        return self.slopes.get(position, 0.0)
+
+
+def lift(x: Dual | Real) -> Dual:
+    return x if isinstance(x, Dual) else Dual(x)
+
+
+def variable(x: Array, position: int, active: Collection[int]) -> Dual:
+    """Argument `position`, which has a slope only if it is active."""
+    return Dual(x, {position: 1.0} if position in active else {})
+
+
+def chain(value: Real, *inputs: tuple[Dual, Callable[[], Real]]) -> Dual:
+    """The chain rule. Each input comes with its partial, which is traced only if needed."""
+    slopes: dict[int, Any] = {}
+    for x, compute in inputs:
+        partial = compute() if x.slopes else None
+        for i, slope in x.slopes.items():
+            term = partial if isinstance(slope, float) and slope == 1 else partial * slope
+            slopes[i] = slopes[i] + term if i in slopes else term
+    return Dual(value, slopes)
+
+
+def where(condition: Array, x: Dual | Real, y: Dual | Real) -> Dual:
+    x, y = lift(x), lift(y)
+    slopes = {i: jnp.where(condition, x.slope(i), y.slope(i)) for i in x.slopes | y.slopes}
+    return Dual(jnp.where(condition, x.value, y.value), slopes)
+
+
+def exp(x: Dual) -> Dual:
+    value = jnp.exp(x.value)
+    return chain(value, (x, lambda: value))
+
+
+def log(x: Dual) -> Dual:
+    return Dual(jnp.log(x.value), {i: slope / x.value for i, slope in x.slopes.items()})
+
+
+def log1p(x: Dual) -> Dual:
+    # jnp.log1p is 120 ulp off near -0.41 on JAX 0.10. This corrects log for the rounding of
+    # 1 + x instead, and `abs` stops XLA from simplifying (1 + x) - 1.
+    u = 1 + x.value
+    correction = jnp.where(jnp.abs(x.value) < 1, (x.value - (jnp.abs(u) - 1)) / u, 0)
+    return Dual(jnp.log(u) + correction, {i: slope / u for i, slope in x.slopes.items()})
+
+
+def sqrt(x: Dual) -> Dual:
+    value = jnp.sqrt(x.value)
+    return chain(value, (x, lambda: 0.5 / value))

@@ -1,0 +1,198 @@
+"""The log-gamma function and its derivatives.
+
+Below 8, the recurrence moves the argument into [1, 2), where a polynomial has the zeros
+factored out. From 8 on, Stirling's formula applies. Negative arguments are reflected.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.special import bernoulli
+
+from ..custom import Partials, Wrt, pointwise
+from ..numerics import dual
+from ..numerics.control import when
+from ..numerics.dual import Dual
+from ..numerics.polynomial import Fit
+from . import coefficients
+from .coefficients import STIRLING_FROM
+from .elementary import log1p
+
+HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
+
+stirling_series = Fit(coefficients.STIRLING)
+_gammaln_fit = Fit(coefficients.GAMMALN)
+_digamma_fit = Fit(coefficients.DIGAMMA)
+_sinc_fit = Fit(coefficients.SINC)
+
+
+def log_factorial_below_one(f: Dual) -> Dual:
+    """`gammaln(1 + f)` for 0 <= f <= 1, to full relative accuracy at both ends."""
+    return f * (f - 1) * _gammaln_fit(f - 0.5)
+
+
+def _digamma_one_to_two(f: Array) -> Array:
+    """`digamma(1 + f)` for 0 <= f <= 1, to full relative accuracy at its root."""
+    root = float(np.array(coefficients.DIGAMMA_ROOT, f.dtype))
+    rest = coefficients.DIGAMMA_ROOT - root + coefficients.DIGAMMA_ROOT_REST
+    slope = _digamma_fit.matching(f)(f - 0.5)
+    return (f - (root - 1)) * slope - rest * slope
+
+
+def _falling(a: Dual) -> Dual:
+    """`Gamma(1 + a) / Gamma(1 + f)` for 0 <= a < 8 with fractional part f."""
+    product = dual.where(a.value >= 1, a, 1.0)
+    for k in range(1, STIRLING_FROM - 1):
+        product = product * dual.where(a.value >= k + 1, a - k, 1.0)
+    return product
+
+
+def _stirling_error(inverse: Dual) -> Dual:
+    return inverse * stirling_series(inverse * inverse)
+
+
+def _stirling_error_slope(inverse: Array) -> Array:
+    slope: Array = _stirling_error(Dual(inverse, {0: -inverse * inverse})).slope(0)
+    return slope
+
+
+def sinpi_over_pi(x: Dual) -> Dual:
+    """`sin(pi x) / pi` up to its sign, which is exactly zero at the integers."""
+    r = x - jnp.round(x.value)
+    return r * _sinc_fit(r * r)
+
+
+def log_gamma(x: Array) -> Array:
+    """`gammaln` for x >= 0."""
+    large, small = x >= STIRLING_FROM, x < 1
+    log = jnp.log(jnp.where(large | small, x, _falling(Dual(x - 1)).value))
+    reduced = log_factorial_below_one(Dual(x - jnp.floor(x))).value + jnp.where(small, -log, log)
+    stirling = (x - 0.5) * (log - 1) + (
+        _stirling_error(Dual(1 / x)).value + (HALF_LOG_TWO_PI - 0.5)
+    )
+    return jnp.where(large, stirling, reduced)
+
+
+def psi(x: Array) -> Array:
+    """`digamma` for x >= 0."""
+    large, small = x >= STIRLING_FROM, x < 1
+    product = _falling(Dual(x - 1, {0: 1.0}))
+    direct = large | small
+    quotient = jnp.where(direct, 1, product.slope(0)) / jnp.where(direct, x, product.value)
+    reduced = _digamma_one_to_two(x - jnp.floor(x)) + jnp.where(small, -quotient, quotient)
+    return jnp.where(
+        large, jnp.log(x) + (_stirling_error_slope(quotient) - 0.5 * quotient), reduced
+    )
+
+
+class Peak(NamedTuple):
+    """`a**a * exp(-a) / Gamma(a)`, the largest value of x times the gamma density.
+
+    It equals `weight * exp(exponent)`. The weight is `min(a, 1)`: derivatives through a
+    factor of a are exact as a vanishes, and through its log they are not.
+    """
+
+    weight: Dual
+    exponent: Dual
+    log_shape: Array
+
+
+def peak(a: Dual) -> Peak:
+    x = a.value
+    large, small = x >= STIRLING_FROM, x < 1
+    log, inverse, fraction = jnp.log(x), 1 / x, x - jnp.floor(x)
+    product = _falling(Dual(x, {0: 1.0} if a.slopes else {}))
+    log_factorial = log_factorial_below_one(Dual(fraction)).value + jnp.log(product.value)
+    value = jnp.where(
+        large,
+        0.5 * log - HALF_LOG_TWO_PI - _stirling_error(Dual(inverse)).value,
+        jnp.where(small, x, x + 1) * log - x - log_factorial,
+    )
+
+    def slope() -> Array:
+        psi_above = _digamma_one_to_two(fraction) + product.slope(0) / product.value
+        return jnp.where(
+            large,
+            0.5 * inverse - _stirling_error_slope(inverse),
+            jnp.where(small, log, log + inverse) - psi_above,
+        )
+
+    return Peak(dual.where(small, a, 1.0), dual.chain(value, (a, slope)), log)
+
+
+@pointwise()
+def gammaln(wrt: Wrt, x: Array) -> Partials:
+    """`log|Gamma(x)|`, which is infinite at 0, -1, -2, ..."""
+    size = jnp.abs(x)
+    value = log_gamma(size)
+    # Gamma(x) Gamma(-x) = -pi / (x sin(pi x)). Half the log keeps the product from underflowing.
+    sine = jnp.abs(sinpi_over_pi(Dual(x)).value)
+    tiny = size < 1e-18
+    reflected = jnp.where(tiny, value, -jnp.log(size * sine) - value)
+    value = jnp.where(x < 0, reflected, value)
+    return jnp.where(size == jnp.inf, size, value), [digamma(x) for _ in wrt]
+
+
+@pointwise()
+def digamma(wrt: Wrt, x: Array) -> Partials:
+    """The derivative of `gammaln`. It is NaN at the negative integers, where it has no limit."""
+    value = psi(jnp.abs(x))
+    sine = sinpi_over_pi(Dual(x, {0: 1.0}))
+    # digamma(x) = digamma(-x) - 1 / x - pi cot(pi x)
+    reflected = value - (sine.value / x + sine.slope(0)) / sine.value
+    reflected = jnp.where(x > -1e-18, -value, jnp.where(sine.value == 0, jnp.nan, reflected))
+    return jnp.where(jnp.signbit(x), reflected, value), [polygamma(1.0, x) for _ in wrt]
+
+
+@pointwise(blocks=True)
+def polygamma(wrt: Wrt, n: Array, x: Array) -> Partials:
+    """Derivative `n` of `digamma`, for n = 0, 1, 2, ..."""
+    if 0 in wrt:
+        raise TypeError(
+            "polygamma's order n is an integer and has no partial. Pass it as an integer, or "
+            "wrap it in jax.lax.stop_gradient."
+        )
+    like = n + x
+    odd = n % 2 == 1
+
+    def reflected() -> Array:
+        # The terms left of the origin are those of two sums to its right.
+        right, left = x - jnp.floor(x), jnp.ceil(x) - x
+        near, far = (_scaled_zeta(n, q, like) for q in (left, right))
+        poles = jnp.where(odd, far + near, jnp.where(left == right, 0, far - near))
+        total = poles + jnp.where(odd, -1, 1) * positive
+        return jnp.where(right == 0, jnp.inf, total)
+
+    positive = _scaled_zeta(n, jnp.where(x < 0, 1 - x, jnp.abs(x)), like)
+    value = jnp.where(odd, 1, -1) * when(x < 0, reflected, positive, like)
+    value = when(n == 0, lambda: digamma(x), value, like)
+    valid = (n >= 0) & (n == jnp.floor(n)) & (n < jnp.inf)
+    return jnp.where(valid, value, jnp.nan), [
+        polygamma(jnp.where(valid, n + 1, jnp.nan), x) for _ in wrt
+    ]
+
+
+def _scaled_zeta(n: Array, q: Array, like: Array) -> Array:
+    """`n! * sum((q + k) ** -(n + 1) for k >= 0)` by the Euler-Maclaurin formula (DLMF 25.11.5)."""
+    direct, corrections = (10, 9) if like.dtype == jnp.float64 else (5, 4)
+    s = n + 1
+
+    def relative_term(k: Array | int) -> Array:
+        return jnp.exp(-s * log1p(k / q))
+
+    head = lax.fori_loop(1, direct, lambda k, total: total + relative_term(k), jnp.ones_like(like))
+    end = q + direct
+    inverse = 1 / end
+    numbers = bernoulli(2 * corrections)
+    series = jnp.zeros_like(like)
+    for j in range(corrections, 0, -1):
+        growth = ((s + 2 * j - 1) * inverse) * ((s + 2 * j) * inverse)
+        series = float(numbers[2 * j]) / math.factorial(2 * j) + growth * series
+    last = relative_term(direct)
+    total = head + jnp.where(last == 0, 0, last * (end / n + 0.5 + s * inverse * series))
+    # n! / q**s in two halves, so that neither it nor its factors leave the range early.
+    half = (jnp.exp(log_gamma(s) / s) / q) ** (s / 2)
+    return jnp.where(q == jnp.inf, 0, half * jnp.where(q == 0, 1, total) * half)

@@ -1,0 +1,218 @@
+"""The regularised incomplete beta function, its complement, and their logs."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..custom import Partials, Wrt, pointwise
+from ..numerics import dual
+from ..numerics.control import backward_ratio, when
+from ..numerics.dual import Dual
+from . import tails, uniform
+from .beta import log_rising
+from .elementary import log1p, log1p_curvature
+from .gamma import log_factorial_below_one, peak
+from .tails import SERIES_REACH, Tail
+
+_SERIES_BELOW = 0.2  # the series converges like x**n
+
+
+class _Effort(NamedTuple):
+    fraction_depth: int
+    series_depth: int
+    uniform_from: float
+
+
+_EFFORT = {"float32": _Effort(16, 16, 30), "float64": _Effort(52, 24, 400)}
+
+
+def _split(x: Array) -> tuple[Array, Array]:
+    """Two halves of x's digits, so that products of halves are exact."""
+    info = jnp.finfo(x.dtype)
+    high = lax.reduce_precision(x, info.nexp, (info.nmant - 1) // 2)
+    return high, x - high
+
+
+def _excess(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """`(a + b) x - a`, to full relative accuracy. The smaller of x and y = 1 - x is exact."""
+    flip = y < x
+    total = a + b
+    lost = jnp.minimum(a, b) - (total - jnp.maximum(a, b))
+    point = jnp.where(flip, y, x)
+    (t1, t2), (p1, p2) = _split(total), _split(point)
+    excess = (t1 * p1 - jnp.where(flip, b, a)) + (t1 * p2 + t2 * p1) + t2 * p2
+    return jnp.where(flip, -1, 1) * (excess + lax.stop_gradient(lost) * point)
+
+
+def _fraction(
+    a: Dual, b: Dual, x: Array, y: Array, distance: Dual, depth: int, like: Array
+) -> Dual:
+    """`(a + 1) / a` times x y times the density, over the lower tail.
+
+    This is the even part of DLMF 8.17.22, written in `distance = a - (a + b) x` as DiDonato and
+    Morris do (ACM TOMS 18, 1992), so that nothing cancels near the mean. It is r[0], where
+
+        r[n] = distance + 1 + n (1 + y) + (a + b + n) x t[n + 1]
+        t[n] = g / (g + n + r[n] (a + n) / (a + 2n + 1)),   g = n (b - n) x / (a + 2n - 1).
+    """
+    # Dividing the terms through keeps their products in range, and cancels from the result.
+    largest = 1 / (4 * tails.least_point(x))
+    per_shape = lax.stop_gradient(1 / jnp.minimum(a.value + depth, largest))
+    unit = lax.stop_gradient(1 / jnp.clip(distance.value + depth, 1, largest))
+    shape, pace = a * per_shape, x * unit
+    level, stride = (distance + 1) * unit, (1 + y) * unit
+    reach, rate = (a + b) * pace, b * pace * per_shape
+    fall = pace * per_shape
+
+    def step(n: Array, numerator: Dual, denominator: Dual) -> tuple[Dual, Dual]:
+        rest = (level + stride * n) * denominator + (reach + pace * n) * numerator
+        raised = (shape + per_shape * (2 * n + 1)) * denominator
+        top = (rate - fall * n) * n * raised
+        below = raised * (unit * n) + (shape + per_shape * n) * rest
+        return top, top + (shape + per_shape * (2 * n - 1)) * below
+
+    return distance + 1 + (a + b) * x * backward_ratio(step, depth, a.slopes | b.slopes, like)
+
+
+def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, Array, Array]:
+    """One tail, whether it is the upper one, and the density. All arguments are positive.
+
+    An upper tail is the lower tail of the mirror image. Slopes 0 and 1 are in the shapes as
+    mirrored, and exist if `active`.
+    """
+    effort = _EFFORT[x.dtype.name]
+    excess = _excess(a, b, x, y)
+    seeds = (0, 1) if active else ()
+    first, second = dual.variable(a, 0, seeds), dual.variable(b, 1, seeds)
+    peaks = peak(first), peak(second), peak(first + second)
+    log_total = peaks[2].log_shape
+    log_far = log1p(-jnp.where(x < y, x, y))
+    log_near = jnp.log(jnp.where(x < y, x, y))
+    log_x, log_y = jnp.where(x < y, log_near, log_far), jnp.where(x < y, log_far, log_near)
+    left = tails.side(a, peaks[0].log_shape, x, log_x, a + b, log_total, excess)
+    right = tails.side(b, peaks[1].log_shape, y, log_y, a + b, log_total, -excess)
+    height = peaks[0].exponent + peaks[1].exponent - peaks[2].exponent
+    density = jnp.exp(height.value + left.log_density + right.log_density) * (
+        peaks[0].weight.value * (peaks[1].weight.value / peaks[2].weight.value)
+    )
+    height = height + dual.chain(
+        -left.deviance.value - right.deviance.value,
+        (first, lambda: left.deviance.log_ratio),
+        (second, lambda: right.deviance.log_ratio),
+    )
+
+    near_zero = (x < _SERIES_BELOW) & (b * x < SERIES_REACH) & (a < SERIES_REACH)
+    near_one = (y < _SERIES_BELOW) & (a * y < SERIES_REACH) & (b < SERIES_REACH)
+    upper = near_one | ((excess > 0) & ~near_zero)
+    p = dual.variable(jnp.where(upper, b, a), 0, seeds)
+    q = dual.variable(jnp.where(upper, a, b), 1, seeds)
+    u, v = jnp.where(upper, y, x), jnp.where(upper, x, y)
+    height = _mirrored(height, upper)
+    distance = dual.chain(jnp.where(upper, excess, -excess), (p, lambda: v), (q, lambda: -u))
+
+    def series() -> Tail:
+        total = tails.power_series(p, q * u, u, effort.series_depth, seeds, excess)
+        base, rest = log_rising(q, p)
+        exponent = (
+            p * (dual.log(base * u) - 1) + rest - log_factorial_below_one(p) + dual.log1p(total)
+        )
+        decay = jnp.exp((q.value - 1) * log_far)
+        return Tail(Dual(1.0), exponent, p.value * decay / (1 + total.value) / u)
+
+    def centre() -> Tail:
+        inverse_total = 1 / (p + q)
+        inverse_sd = dual.sqrt(1 / p + 1 / q)
+        bend = log1p_curvature(-distance / p) / p + log1p_curvature(distance / q) / q
+        z, skew = distance * dual.sqrt(2 * bend), (p - q) * inverse_total * inverse_sd
+        scaled = dual.exp(height) * inverse_sd
+        probability = uniform.central_tail(z, scaled, effort.uniform_from, skew, inverse_total)
+        return Tail(probability, Dual(0.0), density / probability.value)
+
+    inverse = _fraction(p, q, u, v, distance, effort.fraction_depth, excess)
+    share = dual.where(p.value < 1, p + 1, 1 + 1 / p)
+    weight = dual.where(q.value < 1, q, 1.0) / dual.where(a + b < 1, p + q, 1.0)
+    hazard = inverse.value * (p.value / (p.value + 1)) / (x * y)
+    tail = Tail(weight, height - dual.log(inverse / share), hazard)
+    tail = when((near_zero | near_one) & (p.value < 1), series, tail, like=excess)
+    large = jnp.minimum(a, b) >= effort.uniform_from
+    central = large & (jnp.abs(excess) <= uniform.REACH * jnp.sqrt(a * (b / (a + b))))
+    return when(central, centre, tail, like=excess), upper, density
+
+
+def _mirrored(x: Dual, mirror: Array) -> Dual:
+    """x with its two slopes exchanged where `mirror` holds."""
+    return Dual(x.value, {i: jnp.where(mirror, x.slopes[1 - i], x.slopes[i]) for i in x.slopes})
+
+
+def _origin_coefficient(i: int, j: int, b: Array) -> Array:
+    one = jnp.ones_like(b)
+    return math.prod([*(b + k for k in range(i)), *(k + 1 - b for k in range(j))], start=one)
+
+
+def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log: bool) -> Partials:
+    y = 1 - x
+    shapes = (tails.inside(shape, tails.least_shape(x)) for shape in (a, b))
+    points = (tails.inside(point, tails.least_point(x)) for point in (x, y))
+    tail, is_upper, density = _tail(*shapes, *points, active=0 in wrt or 1 in wrt)
+    result, in_x = tails.outcome(tail, is_upper == upper, density, log=log)
+    result = _mirrored(result, is_upper)
+
+    # From here on, p is the shape at the end where the wanted tail starts, a distance u away.
+    (p, in_p, u), (q, in_q, v) = [(a, result.slope(0), x), (b, result.slope(1), y)][
+        :: -1 if upper else 1
+    ]
+    at_end = (u == 0) | (v == 0)
+    empty = jnp.where(at_end, u == 0, (p == jnp.inf) | (q == 0))
+    full = jnp.where(at_end, v == 0, (q == jnp.inf) | (p == 0))
+    value = jnp.where(empty, -jnp.inf if log else 0, jnp.where(full, 0 if log else 1, result.value))
+    vanishes = empty if log else False  # where the log is -inf
+    flat = at_end | (p == jnp.inf) | (q == jnp.inf)
+    at_start = tails.origin_slope(_origin_coefficient, p, u, q, log=False)
+    at_finish = tails.origin_slope(_origin_coefficient, q, v, p, log=log)
+    flat_x = jnp.where(u == 0, at_start, jnp.where(v == 0, at_finish, 0))
+    in_x = jnp.where(
+        (empty | full) & ~vanishes, jnp.where(flat, flat_x, tails.exactly(in_x, 0)), in_x
+    )
+    in_p, in_q = (jnp.where(flat & ~jnp.asarray(vanishes), 0, slope) for slope in (in_p, in_q))
+    if log:
+        in_p = in_p - jnp.where(u == 0, jnp.inf, 0)
+        in_q = in_q + jnp.where(empty & ((p == jnp.inf) | (q == 0)), jnp.inf, 0)
+        in_x = in_x + jnp.where(empty & flat, jnp.inf, 0)
+
+    valid = (
+        (a >= 0)
+        & (b >= 0)
+        & (x >= 0)
+        & (y >= 0)
+        & ((a > 0) | (b > 0))
+        & (jnp.minimum(a, b) < jnp.inf)
+    )
+    invalid = jnp.where(valid, 1, jnp.nan)  # a factor, so that it reaches every derivative
+    partials = (in_q, in_p, -in_x) if upper else (in_p, in_q, in_x)
+    return value * invalid, [partials[i] * invalid for i in wrt]
+
+
+@pointwise(blocks=True)
+def betainc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
+    """The regularised incomplete beta function, for `a >= 0`, `b >= 0` and `0 <= x <= 1`."""
+    return _incomplete_beta(wrt, a, b, x, upper=False, log=False)
+
+
+@pointwise(blocks=True)
+def betaincc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
+    """`1 - betainc(a, b, x)`, accurate where it is small."""
+    return _incomplete_beta(wrt, a, b, x, upper=True, log=False)
+
+
+@pointwise(blocks=True)
+def log_betainc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
+    """`log(betainc(a, b, x))`, accurate where that underflows or rounds to 1."""
+    return _incomplete_beta(wrt, a, b, x, upper=False, log=True)
+
+
+@pointwise(blocks=True)
+def log_betaincc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
+    """`log(betaincc(a, b, x))`, accurate where that underflows or rounds to 1."""
+    return _incomplete_beta(wrt, a, b, x, upper=True, log=True)

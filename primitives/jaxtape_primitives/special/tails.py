@@ -1,0 +1,149 @@
+"""What the incomplete gamma and beta functions share.
+
+Each computes, for every element, one tail that is well below 1 or known through its log. The
+other tail, the logs of both and all partials follow from that without cancellation.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from ..numerics import dual
+from ..numerics.control import backward_ratio
+from ..numerics.dual import Dual, Real
+from .elementary import Deviance, deviance, log_quotient
+
+# Below a shape of 1 and this many scale lengths from the end of the support, the continued
+# fraction for the far tail is slow and that tail may be tiny, so a series gives both tails.
+SERIES_REACH = 2
+
+
+class Tail(NamedTuple):
+    """A probability `weight * exp(exponent)`, with slopes in the shapes."""
+
+    weight: Dual
+    exponent: Dual
+    hazard: Array  # the density over this probability
+
+
+class Side(NamedTuple):
+    """One factor `(scale x / a)**a * exp(a - scale x)` of a density, over x."""
+
+    deviance: Deviance
+    log_density: Array
+
+
+def side(
+    a: Array, log_a: Array, x: Array, log_x: Array, scale: Real, log_scale: Real, excess: Array
+) -> Side:
+    """`excess` is `scale * x - a`, which the caller computes without cancellation."""
+    found = deviance(a, excess, log_quotient(scale * x, a, log_x + (log_scale - log_a)))
+    # Around a = 1, the slope (a - 1) / x must not come from a / x - 1 / x.
+    plain = (a - 1) * log_x + a * (log_scale - log_a) - excess
+    return Side(found, jnp.where(a < 1.5, plain, -found.value - log_x))
+
+
+def power_series(
+    a: Dual, rate: Dual, x: Real, depth: int, active: Collection[int], like: Array
+) -> Dual:
+    """`a * sum(prod(x - rate / k for k in 1..n) / (a + n) for n >= 1)` (DLMF 8.7.1, 8.17.7)."""
+
+    def step(n: Array, numerator: Dual, denominator: Dual) -> tuple[Dual, Dual]:
+        return (rate * (-1 / n) + x) * (denominator + (a + n) * numerator), (a + n) * denominator
+
+    return a * backward_ratio(step, depth, active, like)
+
+
+def outcome(tail: Tail, is_wanted: Array, density: Array, *, log: bool) -> tuple[Dual, Array]:
+    """The tail or its complement, or the log of that, and the size of its partial in x."""
+    growth = dual.exp(tail.exponent)
+    probability = tail.weight * growth
+    # Exact for a weight of 1, which is the only case where the tail may be near 1.
+    close = (1 - tail.weight.value) * growth.value - jnp.expm1(tail.exponent.value)
+    small = probability.value < 0.5
+    complement = Dual(jnp.where(small, 1 - probability.value, close), (-probability).slopes)
+    if not log:
+        return dual.where(is_wanted, probability, complement), density
+    logarithm = dual.log(dual.where(is_wanted, tail.weight, complement))
+    other = dual.where(small, dual.log1p(-probability), logarithm)
+    return (
+        dual.where(is_wanted, logarithm + tail.exponent, other),
+        jnp.where(is_wanted, tail.hazard, density / complement.value),
+    )
+
+
+def inside(x: Array, near_zero: float) -> Array:
+    """x, moved off zero and infinity. Partials that have finite limits reach them there."""
+    huge = float(jnp.finfo(x.dtype).max) / 4096
+    return jnp.where(x == jnp.inf, huge, jnp.where(x == 0, x + near_zero, x))
+
+
+def least_shape(x: Array) -> float:
+    """Stands in for a shape of zero."""
+    return float(jnp.finfo(x.dtype).eps) ** 2
+
+
+def least_point(x: Array) -> float:
+    """Stands in for the end of the support."""
+    return float(jnp.finfo(x.dtype).tiny)
+
+
+def exactly(x: Array, value: Real) -> Array:
+    """`value`, with the derivatives of x."""
+    return x - lax.stop_gradient(x) + value
+
+
+Coefficient = Callable[..., Real]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def at_origin(order: int, coefficient: Coefficient, a: Array, x: Array, *others: Array) -> Array:
+    """The limit as x falls to 0 of that derivative of a probability `x**a * analytic(x)`.
+
+    For a whole `a = i` it is `coefficient(i, order - i, *others)` times a binomial factor.
+    Otherwise the leading power decides between zero and infinity.
+    """
+    del x
+    if order == 0:
+        return jnp.zeros_like(a)
+    falling = math.prod((a - k for k in range(1, order)), start=jnp.ones_like(a))
+    size = jnp.sign(lax.stop_gradient(falling)) * jnp.inf * math.prod(others)
+    limit = jnp.where(a > order, 0, size)
+    for i in range(1, order + 1):
+        limit = jnp.where(
+            a == i, math.comb(order - 1, i - 1) * coefficient(i, order - i, *others), limit
+        )
+    return limit
+
+
+def _at_origin_jvp(
+    order: int, coefficient: Coefficient, args: Sequence[Array], tangents: Sequence[Any]
+) -> tuple[Array, Array]:
+    a, x, *others = args
+    da, dx, *d_others = tangents
+    value = at_origin(order, coefficient, *args)
+    change = jnp.zeros_like(value)
+    if not isinstance(da, SymbolicZero) and order:  # brings down log(x)
+        change += da * jnp.where(a > order, 0, -jnp.inf * jnp.sign(value))
+    if not isinstance(dx, SymbolicZero):
+        change += dx * at_origin(order + 1, coefficient, *args)
+    if not all(isinstance(t, SymbolicZero) for t in d_others):
+        change += jax.jvp(
+            functools.partial(at_origin.fun, order, coefficient, a, x), others, d_others
+        )[1]
+    return value, change
+
+
+at_origin.defjvp(_at_origin_jvp, symbolic_zeros=True)
+
+
+def origin_slope(coefficient: Coefficient, *args: Array, log: bool) -> Array:
+    """At x = 0, the size of the partial in x of the upper tail, or of its log."""
+    density = at_origin(1, coefficient, *args)
+    return density / (1 - at_origin(0, coefficient, *args)) if log else density
