@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.special
 from tensorflow_probability.substrates import jax as tfp
-from timing import Report, fastest, first_call
 
 from jaxtape import special
+from timing import Report, fastest, first_call
 
 SIZE = 100_000
 LOOP_ROUNDS = 500

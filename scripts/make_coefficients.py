@@ -11,7 +11,7 @@ mp.mp.dps = 60
 
 # Well under one rounding error, because the fits are differentiated too.
 TOLERANCES = {"float32": mp.mpf(2) ** -27, "float64": mp.mpf(2) ** -58}
-STIRLING_FROM = 8
+STIRLING_FROM = 4
 UNIFORM_ORDER = 24
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 HALF = mp.mpf(1) / 2

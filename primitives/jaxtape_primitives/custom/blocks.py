@@ -1,8 +1,8 @@
-"""Run an iterative pointwise kernel in cache-sized blocks on the CPU.
+"""Run an iterative pointwise kernel in blocks on the CPU.
 
-Over a whole array, each round of a loop streams its state through memory, and one element in a
-rare regime makes all of them pay for it. In blocks the state stays in cache, a regime is
-skipped wherever no element needs it, and scratch memory does not grow with the input.
+Over a huge array, each round of a loop streams its state through memory, and the scratch
+arrays outweigh the inputs many times. In blocks the state stays in cache, and scratch memory
+does not grow with the input.
 
 This is a JAX primitive so that `vmap` only adds elements (a batched `cond` would run both
 sides), and so that each platform gets its own schedule.
@@ -21,7 +21,9 @@ from jax.interpreters import batching, mlir
 from .elementwise import Evaluator
 from .linear import batch_first, broadcast_like
 
-BLOCK = 512
+# Elements times results. XLA spreads a smaller block over fewer cores. The scratch memory of a
+# larger one passes 32 MB, where the allocator takes fresh pages from the system on every call.
+_BLOCK = 200_000
 
 
 def in_blocks(evaluate: Evaluator, results: int) -> Evaluator:
@@ -45,10 +47,10 @@ def _blocked(*args: Array, evaluate: Evaluator, results: int) -> list[Array]:
     template = _template(*args)
     size, mesh = template.size, jax.typeof(template).sharding.mesh
     on_one_device = math.prod(mesh.shape[axis] for axis in mesh.auto_axes + mesh.explicit_axes) == 1
-    if not (isinstance(size, int) and size > BLOCK and on_one_device):
+    if not (isinstance(size, int) and size * results > _BLOCK and on_one_device):
         return _whole(*args, evaluate=evaluate, results=results)
-    count = -(-size // BLOCK)
-    width = min(BLOCK, -(-size // (16 * count)) * 16)  # even blocks, in whole SIMD vectors
+    count = -(-size * results // _BLOCK)
+    width = -(-size // count)
     flat = [x.reshape(()) if x.size == 1 else broadcast_like(x, template).ravel() for x in args]
 
     def step(block: Array, outputs: list[Array]) -> list[Array]:

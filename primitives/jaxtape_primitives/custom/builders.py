@@ -181,9 +181,9 @@ def atomic(
     return build if value is None else build(value)
 
 
-def pointwise(*, blocks: bool = False) -> Callable[[Kernel], Primitive]:
+def pointwise(*, blocks: bool = False, constants: Wrt = ()) -> Callable[[Kernel], Primitive]:
     """Decorate one of our own fused kernels. Those with loops or branches want `blocks`."""
-    return functools.partial(Pointwise, blocks=blocks)
+    return functools.partial(Pointwise, blocks=blocks, constants=constants)
 
 
 def _require_function(candidate: Any, label: str) -> None:

@@ -35,7 +35,7 @@ def check_partials(
     label = f.label if isinstance(f, Primitive) else "argument {}".format
     convert = as_array if elementwise else as_tree
     with jax.enable_x64(True):
-        trees = [convert(x, label(i).capitalize()) for i, x in enumerate(args)]
+        trees = [convert(x, f"The value of {label(i)}") for i, x in enumerate(args)]
         entries, structure = jax.tree.flatten_with_path(trees)
         if argnums is None:
             # Integers index arrays in an atomic function, unless it has nothing else.

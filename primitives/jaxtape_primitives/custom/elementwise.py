@@ -8,10 +8,11 @@ the first differentiate the kernel's partials forwards, which a `while_loop` all
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from .kernel import Kernel, Wrt, replaced
 from .rule import differentiable, pull
@@ -21,29 +22,48 @@ Indices = tuple[Index, ...]
 Evaluator = Callable[..., list[Array]]
 
 
-def derivatives(kernel: Kernel, indices: Indices, *args: Array) -> list[Array]:
-    """The derivatives of the kernel's value that `indices` name, in that order."""
-    low = [index for index in indices if len(index) < 2]
-    found: dict[Index, Array] = {}
-    if low:
-        wrt = tuple(index[0] for index in low if index)
+def derivatives(kernel: Kernel, together: Wrt, indices: Indices, *args: Array) -> list[Array]:
+    """The derivatives of the kernel's value that `indices` name, in that order.
+
+    The passes along the arguments in `together` are one loop, so that they compile once.
+    """
+    high = [index for index in indices if len(index) > 1]
+    if not high:
+        wrt = tuple(sorted({index[0] for index in indices if index}))
         value, partials = kernel(wrt, *args)
         found = {(): value} | {(i,): p for i, p in zip(wrt, partials, strict=True)}
+        return [found[index] for index in indices]
+
     # Peeling the first position leaves the kernel's partial in the last argument, which for
-    # an integral is its closed-form integrand.
-    for first in sorted({index[0] for index in indices if len(index) > 1}):
-        rests = tuple(index[1:] for index in indices if len(index) > 1 and index[0] == first)
+    # an integral is its closed-form integrand. The lower orders come along on the same pass.
+    firsts = sorted({index[0] for index in high})
+    moving = [i for i in firsts if i in together] or firsts[:1]
+    peeled = [index for index in high if index[0] in moving]
+    shared = tuple(sorted({*(k[1:] for k in peeled), *(k for k in indices if len(k) < 2)}))
 
-        def at(x: Array, first: int = first, rests: Indices = rests) -> list[Array]:
-            return derivatives(kernel, rests, *replaced(args, [first], [x]))
+    def along(direction: Any) -> Any:
+        return jax.jvp(
+            lambda *xs: derivatives(kernel, together, shared, *replaced(args, moving, xs)),
+            [args[i] for i in moving],
+            [jnp.ones_like(args[i]) * direction[k] for k, i in enumerate(moving)],
+        )
 
-        _, slopes = jax.jvp(at, [args[first]], [jnp.ones_like(args[first])])
-        found |= {(first, *rest): slope for rest, slope in zip(rests, slopes, strict=True)}
+    if len(moving) == 1:
+        passes = [along([1])]
+    else:
+        stacked = lax.map(along, jnp.eye(len(moving), dtype=args[0].dtype))
+        passes = [jax.tree.map(operator.itemgetter(k), stacked) for k in range(len(moving))]
+    found = dict(zip(shared, passes[0][0], strict=True))
+    found |= {k: passes[moving.index(k[0])][1][shared.index(k[1:])] for k in peeled}
+    if rest := tuple(index for index in indices if index not in found):
+        found |= zip(rest, derivatives(kernel, together, rest, *args), strict=True)
     return [found[index] for index in indices]
 
 
 def elementwise_operation(
-    kernel: Kernel, schedule: Callable[[Evaluator, int], Evaluator] = lambda evaluate, _: evaluate
+    kernel: Kernel,
+    schedule: Callable[[Evaluator, int], Evaluator] = lambda evaluate, _: evaluate,
+    together: Wrt = (),
 ) -> Callable[..., Array]:
     """The kernel's value as a differentiable function.
 
@@ -73,7 +93,7 @@ def elementwise_operation(
                 for i, column in zip(wrt, columns, strict=True)
             ]
 
-        evaluate = schedule(functools.partial(derivatives, kernel, indices), len(indices))
+        evaluate = schedule(functools.partial(derivatives, kernel, together, indices), len(indices))
         return differentiable(evaluate, forward, backward)
 
     return lambda *args: operation(((),))(*args)[0]

@@ -3,6 +3,7 @@
 They are JAX primitives because JAX cannot transpose a `where` that tests its linear argument.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -105,15 +106,17 @@ def _split(operands: Sequence[Any], sizes: tuple[int, int]) -> tuple[list[Any], 
     return list(operands[:first]), list(operands[first:second]), list(operands[second:])
 
 
+def _zero_wins(vectors: Sequence[Array], results: Sequence[Array]) -> list[Array]:
+    masked = jnp.stack([jnp.all(v == 0) for v in vectors]).all()
+    return [jnp.where(masked & ~jnp.isfinite(y), 0, y) for y in results]
+
+
 def _map_evaluate(
     *operands: Array, apply: LinearMap, sizes: tuple[int, int], **_: Any
 ) -> list[Array]:
     residuals, vectors, templates = _split(operands, sizes)
-    masked = jnp.stack([jnp.all(v == 0) for v in vectors]).all()
-    return [
-        broadcast_like(jnp.where(masked & ~jnp.isfinite(y), 0, y), template)
-        for y, template in zip(apply(residuals, vectors), templates, strict=True)
-    ]
+    results = _zero_wins(vectors, apply(residuals, vectors))
+    return [broadcast_like(y, template) for y, template in zip(results, templates, strict=True)]
 
 
 def _map_jvp(operands: Sequence[Array], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
@@ -122,12 +125,21 @@ def _map_jvp(operands: Sequence[Array], tangents: Sequence[Any], **params: Any) 
     terms = []
     if moving := [i for i, t in enumerate(d_residuals) if not isinstance(t, ad.Zero)]:
 
-        def at(*moved: Array) -> list[Array]:
-            return _map_evaluate(*replaced(operands, moving, moved), **params)
+        def at(saved: Sequence[Array], *moved: Array) -> list[Array]:
+            return _map_evaluate(*replaced(saved, moving, moved), **params)
 
-        terms.append(
-            jax.jvp(at, [residuals[i] for i in moving], [d_residuals[i] for i in moving])[1]
-        )
+        def push(saved: Sequence[Array], changes: Sequence[Array]) -> Any:
+            return jax.jvp(functools.partial(at, saved), [saved[i] for i in moving], list(changes))[
+                1
+            ]
+
+        def pull(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
+            pulled = jax.vjp(functools.partial(at, saved), *(saved[i] for i in moving))[1](
+                list(cotangents)
+            )
+            return _zero_wins(_split(saved, params["sizes"])[1], pulled)
+
+        terms.append(linear_map(push, pull, operands, [d_residuals[i] for i in moving], templates))
     if not all(isinstance(t, ad.Zero) for t in d_vectors):
         moved = map(ad.instantiate_zeros, d_vectors)
         terms.append(_map_p.bind(*residuals, *moved, *templates, **params))

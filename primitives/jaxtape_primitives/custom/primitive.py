@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .arguments import as_array, broadcast_shape, float_dtype, is_float, one_each, working_dtype
+from .arguments import as_array, broadcast_shape, float_dtype, one_each, working_dtype
 from .blocks import in_blocks
 from .elementwise import elementwise_operation
 from .host import call_on_host
@@ -37,6 +37,7 @@ class Primitive:
         self.__signature__ = _signature(source, fused, arity)
         self.host = host
         self.arity = arity
+        self.constants: Wrt = ()  # the arguments that have no partial
         kinds = [p.kind for p in self.__signature__.parameters.values()]
         self._names = list(self.__signature__.parameters)[: sum(k in _POSITIONAL for k in kinds)]
 
@@ -65,6 +66,9 @@ class Primitive:
         """How errors refer to an argument."""
         name = f" ({self._names[position]})" if position < len(self._names) else ""
         return f"argument {position}{name}"
+
+    def _describe(self, position: int) -> str:
+        return f"A{self.label(position)[1:]} of {self.__name__}"
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -124,9 +128,6 @@ class Elementwise(Primitive):
             for x in arrays
         ]
 
-    def _describe(self, position: int) -> str:
-        return f"{self.label(position).capitalize()} of {self.__name__}"
-
     def _apply(self, *args: Array) -> Array:
         arrays = [as_array(x, self._describe(i)) for i, x in enumerate(args)]
         self._shape(arrays)
@@ -144,9 +145,13 @@ class Elementwise(Primitive):
 class Pointwise(Elementwise):
     """One of our own kernels: it captures nothing, and its results need no checking."""
 
-    def __init__(self, kernel: Kernel, *, blocks: bool):
+    def __init__(self, kernel: Kernel, *, blocks: bool, constants: Wrt):
         super().__init__(kernel, fused=True, host=False, arity=kernel.__code__.co_argcount - 1)
-        self._operation = elementwise_operation(kernel, in_blocks if blocks else _broadcasting)
+        self.constants = constants
+        # The last argument may be tiny, where its slope overflows and would spoil the others.
+        parameters = tuple(range(len(self._names) - 1))
+        schedule = in_blocks if blocks else _broadcasting
+        self._operation = elementwise_operation(kernel, schedule, together=parameters)
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
         return self._operation(*args)
@@ -164,15 +169,15 @@ class CustomElementwise(Elementwise):
     ) -> None:
         super().__init__(source, **options)
         self._kernel = kernel
-        self._missing = missing
+        self.constants = missing
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
-        known = tuple(i for i in range(len(args)) if i not in self._missing)
+        known = tuple(i for i in range(len(args)) if i not in self.constants)
         kernel, operands = close(self.__name__, self._run, args, known)
         return elementwise_operation(kernel)(*operands)
 
     def _run(self, wrt: Wrt, *args: Array) -> Partials:
-        for i in set(wrt) & set(self._missing):
+        for i in set(wrt) & set(self.constants):
             raise TypeError(f"{self.__name__} has no partial for {self.label(i)}.")
         call = functools.partial(self._checked, wrt)
         if self.host:

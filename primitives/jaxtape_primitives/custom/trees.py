@@ -12,7 +12,7 @@ from jax.tree_util import keystr
 from .arguments import as_array, as_tree, float_dtype, is_float, one_each, working_dtype
 from .atomic import pullback_operation, scalar_operation
 from .host import call_on_host
-from .kernel import Kernel, Partials, Wrt, close, hoist, refuse_captured
+from .kernel import Partials, Wrt, close, hoist, refuse_captured
 from .linear import vary_like
 from .primitive import Primitive, split_fused
 
@@ -84,10 +84,7 @@ class Atomic(Primitive):
     """A primitive whose arguments are pytrees of arrays."""
 
     def _convert(self, args: Sequence[Any]) -> Sequence[Any]:
-        return [
-            as_tree(x, f"{self.label(i).capitalize()} of {self.__name__}")
-            for i, x in enumerate(args)
-        ]
+        return [as_tree(x, self._describe(i)) for i, x in enumerate(args)]
 
 
 class ScalarAtomic(Atomic):

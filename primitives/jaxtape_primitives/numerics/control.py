@@ -49,21 +49,34 @@ def backward_ratio(
     """Run a continued fraction or a nested series from its tail: `t[1]`, given `t[depth + 1] = 0`.
 
     `step(n, numerator, denominator)` turns `t[n + 1]` into `t[n]` without dividing. The depth
-    is chosen beforehand for the slopes as well as the value, which at a whole-number
-    parameter converges far sooner than they do.
+    is chosen beforehand, per element, for the slopes as well as the value: at a whole-number
+    parameter the value converges far sooner than they do.
     """
-    rounds = (depth + UNROLL - 1) // UNROLL
+    uniform = isinstance(depth, int)
+    rounds = -(-depth // UNROLL) if uniform else _most_rounds(depth)
 
     def advance(done: Array, ratio: Dual) -> Dual:
         top = jnp.asarray((rounds - done) * UNROLL, like.dtype)
         numerator, denominator = ratio, Dual(1.0)
         for k in range(UNROLL):
             numerator, denominator = step(top - k, numerator, denominator)
-        return numerator / denominator
+        # Each slope has divisions of its own: XLA stores the operands of one that is shared.
+        top_value, bottom = numerator.value, denominator.value
+        slopes = {
+            i: (numerator.slope(i) - top_value * (denominator.slope(i) / bottom)) / bottom
+            for i in active
+        }
+        ratio = Dual(top_value / bottom, slopes)
+        # An element waits for its own depth, so that its neighbours cannot change its result.
+        return ratio if uniform else where(top - UNROLL < depth, ratio, 0.0)
 
     zero = jnp.zeros_like(like)
     ratio: Dual = lax.fori_loop(0, rounds, advance, Dual(zero, dict.fromkeys(active, zero)))
     return ratio
+
+
+def _most_rounds(depth: Array) -> Array:
+    return jnp.max(jnp.where(depth > 0, jnp.ceil(depth / UNROLL), 0), initial=0).astype(jnp.int32)
 
 
 def _fill(x: Any, like: Array) -> Array:

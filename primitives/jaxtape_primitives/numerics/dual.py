@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 Real = Array | float
+Tree = TypeVar("Tree")
 
 
 @jax.tree_util.register_dataclass
@@ -91,6 +92,12 @@ def where(condition: Array, x: Dual | Real, y: Dual | Real) -> Dual:
     x, y = lift(x), lift(y)
     slopes = {i: jnp.where(condition, x.slope(i), y.slope(i)) for i in x.slopes | y.slopes}
     return Dual(jnp.where(condition, x.value, y.value), slopes)
+
+
+def stored(x: Tree) -> Tree:
+    """Compute x once. XLA would otherwise repeat a long expression for each of its users."""
+    held: Tree = jax.tree.map(lax.optimization_barrier, x)
+    return held
 
 
 def exp(x: Dual) -> Dual:

@@ -14,7 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 from numpy.polynomial.polynomial import polyder
 from numpy.typing import ArrayLike
 
-from .dual import Dual, chain
+from .dual import Dual, chain, stored
 
 
 class Polynomial:
@@ -42,8 +42,14 @@ class Polynomial:
 
     def dual(self, *variables: Dual) -> Dual:
         values = [x.value for x in variables]
-        partials = [functools.partial(self._partial, axis, values) for axis in range(len(values))]
-        return chain(self(*values), *zip(variables, partials, strict=True))
+        shared = len({i for x in variables for i in x.slopes}) > 1
+
+        def partial(axis: int) -> Array:
+            slope = self._partial(axis, values)
+            return stored(slope) if shared else slope
+
+        inputs = [(x, functools.partial(partial, axis)) for axis, x in enumerate(variables)]
+        return chain(self(*values), *inputs)
 
     def _partial(self, axis: int, variables: Sequence[Array]) -> Array:
         return self.derivative(axis)(*variables)
@@ -65,6 +71,15 @@ class Polynomial:
 def _horner(coefficients: Any, variables: Sequence[Array]) -> Any:
     if not variables:
         return coefficients
+    x, *others = variables
+    if not others and np.count_nonzero(coefficients) > 12:  # two chains that overlap in the CPU
+        square = [lax.mul(x, x)]
+        even, odd = (_chain(coefficients[start::2], square) for start in (0, 1))
+        return lax.add(even, lax.mul(odd, x))
+    return _chain(coefficients, variables)
+
+
+def _chain(coefficients: Any, variables: Sequence[Array]) -> Any:
     x, *others = variables
     total = None
     for row in coefficients[::-1]:

@@ -16,10 +16,10 @@ from ..numerics.control import when
 from ..numerics.dual import Dual
 from ..numerics.polynomial import Polynomial
 from .coefficients import STIRLING_FROM
-from .elementary import log_quotient
+from .elementary import log1p, log1p_curvature, log_quotient
 from .gamma import digamma, gammaln, peak, sinpi_over_pi, stirling_series
 
-_RISING = Polynomial(polyfromroots(-np.arange(STIRLING_FROM)))  # z (z + 1) ... (z + 7)
+_RISING = Polynomial(polyfromroots(-np.arange(STIRLING_FROM)))  # z (z + 1) (z + 2) (z + 3)
 
 
 @functools.cache
@@ -39,7 +39,7 @@ class LogRising(NamedTuple):
 
 
 def log_rising(z: Dual, m: Dual) -> LogRising:
-    """For z > 0 and m >= 0, with m <= 8 if z < 8. The error shrinks in proportion to m."""
+    """For z > 0 and m >= 0, with m <= max(z, 4). The error shrinks in proportion to m."""
     shifted = z.value < STIRLING_FROM
     start = dual.where(shifted, z + STIRLING_FROM, z)
     base = start + m
@@ -48,9 +48,21 @@ def log_rising(z: Dual, m: Dual) -> LogRising:
     u, v = 1 / start, 1 / base
     spread = _divided_difference(stirling_series.matching(u.value)).dual(u * u, v * v)
     error = step * v * (stirling_series(v * v) + u * (u + v) * spread)
-    growth = m * _divided_difference(_RISING).dual(z, z + m) / _RISING.dual(z)
-    shift = dual.where(shifted, dual.log1p(growth), 0.0)
-    return LogRising(base, (start - 0.5) * dual.log1p(step) - error - shift)
+    # (start - 1/2) log1p(step), in a form that survives the underflow of step.
+    main = m * (1 - 0.5 * u) * (1 - step * log1p_curvature(step))
+    return LogRising(base, main - error - dual.where(shifted, _log_shift(z, m), 0.0))
+
+
+def _log_shift(z: Dual, m: Dual) -> Dual:
+    """The sum of `log1p(m / (z + k))` over the steps k of the shift."""
+    end = z.value + m.value
+    growth = m.value * _divided_difference(_RISING)(z.value, end) / _RISING(z.value)
+    inverses = [1 / (end + k) for k in range(STIRLING_FROM)]
+    return dual.chain(
+        log1p(growth),
+        (z, lambda: -sum(m.value * r / (z.value + k) for k, r in enumerate(inverses))),
+        (m, lambda: sum(inverses)),
+    )
 
 
 @pointwise(blocks=True)
@@ -70,12 +82,12 @@ def log_poch(wrt: Wrt, z: Array, m: Array) -> Partials:
         slopes = {0: digamma(end) - digamma(z)} if 0 in wrt else {}
         return Dual(gammaln(end) - gammaln(z), slopes)
 
-    cancels = (low.value >= STIRLING_FROM) | ((size <= 1) & (size < 1e9 * low.value))
-    result = when(~cancels | (size == jnp.inf), apart, close, like=end)
+    cancels = size <= jnp.maximum(low.value, jnp.minimum(1, 1e9 * low.value))
+    result = when(~cancels, apart, close, like=end)
     limit = jnp.where(m == 0, m, m * jnp.inf)
     result = dual.where(z == jnp.inf, limit, result)
     invalid = jnp.where((z >= 0) & (end >= 0), 0, jnp.nan)
-    value = jnp.where(m == 0, m, result.value)
+    value = jnp.where(m == 0, m, jnp.where(m == 1, jnp.log(z), result.value))
     return value + invalid, [(digamma(end) if i else result.slope(0)) + invalid for i in wrt]
 
 

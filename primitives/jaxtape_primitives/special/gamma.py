@@ -1,7 +1,7 @@
 """The log-gamma function and its derivatives.
 
-Below 8, the recurrence moves the argument into [1, 2), where a polynomial has the zeros
-factored out. From 8 on, Stirling's formula applies. Negative arguments are reflected.
+Below 4, the recurrence moves the argument into [1, 2), where a polynomial has the zeros
+factored out. From 4 on, Stirling's formula applies. Negative arguments are reflected.
 """
 
 import math
@@ -22,6 +22,7 @@ from .coefficients import STIRLING_FROM
 from .elementary import log1p
 
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
+_NEGLIGIBLE = 1e-18  # below this, Gamma(x) is 1 / x, and x * x could underflow
 
 stirling_series = Fit(coefficients.STIRLING)
 _gammaln_fit = Fit(coefficients.GAMMALN)
@@ -43,7 +44,7 @@ def _digamma_one_to_two(f: Array) -> Array:
 
 
 def _falling(a: Dual) -> Dual:
-    """`Gamma(1 + a) / Gamma(1 + f)` for 0 <= a < 8 with fractional part f."""
+    """`Gamma(1 + a) / Gamma(1 + f)` for 0 <= a < 4 with fractional part f."""
     product = dual.where(a.value >= 1, a, 1.0)
     for k in range(1, STIRLING_FROM - 1):
         product = product * dual.where(a.value >= k + 1, a - k, 1.0)
@@ -120,34 +121,43 @@ def peak(a: Dual) -> Peak:
             jnp.where(small, log, log + inverse) - psi_above,
         )
 
-    return Peak(dual.where(small, a, 1.0), dual.chain(value, (a, slope)), log)
+    return Peak(
+        dual.where(small, a, 1.0),
+        dual.chain(dual.stored(value), (a, lambda: dual.stored(slope()))),
+        log,
+    )
 
 
-@pointwise()
-def gammaln(wrt: Wrt, x: Array) -> Partials:
-    """`log|Gamma(x)|`, which is infinite at 0, -1, -2, ..."""
+def _reflected_log_gamma(x: Array) -> Array:
+    """From `Gamma(x) Gamma(-x) = -pi / (x sin(pi x))`."""
     size = jnp.abs(x)
     value = log_gamma(size)
-    # Gamma(x) Gamma(-x) = -pi / (x sin(pi x)). Half the log keeps the product from underflowing.
-    sine = jnp.abs(sinpi_over_pi(Dual(x)).value)
-    tiny = size < 1e-18
-    reflected = jnp.where(tiny, value, -jnp.log(size * sine) - value)
-    value = jnp.where(x < 0, reflected, value)
-    return jnp.where(size == jnp.inf, size, value), [digamma(x) for _ in wrt]
+    reflected = -jnp.log(size * jnp.abs(sinpi_over_pi(Dual(x)).value)) - value
+    return jnp.where((x < -_NEGLIGIBLE) & (size < jnp.inf), reflected, value)
 
 
-@pointwise()
-def digamma(wrt: Wrt, x: Array) -> Partials:
-    """The derivative of `gammaln`. It is NaN at the negative integers, where it has no limit."""
+def _reflected_psi(x: Array) -> Array:
+    """From `digamma(x) = digamma(-x) - 1 / x - pi cot(pi x)`."""
     value = psi(jnp.abs(x))
     sine = sinpi_over_pi(Dual(x, {0: 1.0}))
-    # digamma(x) = digamma(-x) - 1 / x - pi cot(pi x)
     reflected = value - (sine.value / x + sine.slope(0)) / sine.value
-    reflected = jnp.where(x > -1e-18, -value, jnp.where(sine.value == 0, jnp.nan, reflected))
-    return jnp.where(jnp.signbit(x), reflected, value), [polygamma(1.0, x) for _ in wrt]
+    reflected = jnp.where(x > -_NEGLIGIBLE, -value, jnp.where(sine.value == 0, jnp.nan, reflected))
+    return jnp.where(jnp.signbit(x), reflected, value)
 
 
 @pointwise(blocks=True)
+def gammaln(wrt: Wrt, x: Array) -> Partials:
+    """`log|Gamma(x)|`, which is infinite at 0, -1, -2, ..."""
+    return lax.cond(jnp.any(x < 0), _reflected_log_gamma, log_gamma, x), [digamma(x) for _ in wrt]
+
+
+@pointwise(blocks=True)
+def digamma(wrt: Wrt, x: Array) -> Partials:
+    """The derivative of `gammaln`. It is NaN at the negative integers, where it has no limit."""
+    return lax.cond(jnp.any(x <= 0), _reflected_psi, psi, x), [polygamma(1.0, x) for _ in wrt]
+
+
+@pointwise(blocks=True, constants=(0,))
 def polygamma(wrt: Wrt, n: Array, x: Array) -> Partials:
     """Derivative `n` of `digamma`, for n = 0, 1, 2, ..."""
     if 0 in wrt:
@@ -164,6 +174,8 @@ def polygamma(wrt: Wrt, n: Array, x: Array) -> Partials:
         near, far = (_scaled_zeta(n, q, like) for q in (left, right))
         poles = jnp.where(odd, far + near, jnp.where(left == right, 0, far - near))
         total = poles + jnp.where(odd, -1, 1) * positive
+        overflow = jnp.where(odd, 1 + right, left - right) * jnp.inf  # the nearer pole wins
+        total = jnp.where(jnp.isnan(total), overflow, total)
         return jnp.where(right == 0, jnp.inf, total)
 
     positive = _scaled_zeta(n, jnp.where(x < 0, 1 - x, jnp.abs(x)), like)

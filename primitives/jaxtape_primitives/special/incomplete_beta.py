@@ -16,16 +16,20 @@ from .elementary import log1p, log1p_curvature
 from .gamma import log_factorial_below_one, peak
 from .tails import SERIES_REACH, Tail
 
+_TYPICAL_STEP = 16
 _SERIES_BELOW = 0.2  # the series converges like x**n
 
 
 class _Effort(NamedTuple):
-    fraction_depth: int
+    least_steps: float  # of the fraction; then it needs the greater of these two terms:
+    per_point: float  # over p v or, times `geometric`, over sqrt(v), whichever is less
+    geometric: float
+    per_size: float  # times the fourth root of a b / (a + b)
     series_depth: int
     uniform_from: float
 
 
-_EFFORT = {"float32": _Effort(16, 16, 30), "float64": _Effort(52, 24, 400)}
+_EFFORT = {"float32": _Effort(2, 24, 3, 5.5, 16, 30), "float64": _Effort(5.5, 85, 6, 12.3, 24, 400)}
 
 
 def _split(x: Array) -> tuple[Array, Array]:
@@ -47,7 +51,7 @@ def _excess(a: Array, b: Array, x: Array, y: Array) -> Array:
 
 
 def _fraction(
-    a: Dual, b: Dual, x: Array, y: Array, distance: Dual, depth: int, like: Array
+    a: Dual, b: Dual, x: Array, y: Array, distance: Dual, depth: Array, like: Array
 ) -> Dual:
     """`(a + 1) / a` times x y times the density, over the lower tail.
 
@@ -59,8 +63,8 @@ def _fraction(
     """
     # Dividing the terms through keeps their products in range, and cancels from the result.
     largest = 1 / (4 * tails.least_point(x))
-    per_shape = lax.stop_gradient(1 / jnp.minimum(a.value + depth, largest))
-    unit = lax.stop_gradient(1 / jnp.clip(distance.value + depth, 1, largest))
+    per_shape = lax.stop_gradient(1 / jnp.minimum(a.value + _TYPICAL_STEP, largest))
+    unit = lax.stop_gradient(1 / jnp.clip(distance.value + _TYPICAL_STEP, 1, largest))
     shape, pace = a * per_shape, x * unit
     level, stride = (distance + 1) * unit, (1 + y) * unit
     reach, rate = (a + b) * pace, b * pace * per_shape
@@ -130,14 +134,20 @@ def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, A
         probability = uniform.central_tail(z, scaled, effort.uniform_from, skew, inverse_total)
         return Tail(probability, Dual(0.0), density / probability.value)
 
-    inverse = _fraction(p, q, u, v, distance, effort.fraction_depth, excess)
+    by_series = (near_zero | near_one) & (p.value < 1)
+    large = jnp.minimum(a, b) >= effort.uniform_from
+    spread = jnp.sqrt(a * (b / (a + b)))
+    central = large & (jnp.abs(excess) <= uniform.REACH * spread)
+    size = jnp.sqrt(jnp.minimum(spread, math.sqrt(effort.uniform_from)))
+    skewed = jnp.minimum(effort.per_point / p.value, effort.geometric * jnp.sqrt(v)) / v
+    steps = effort.least_steps + jnp.maximum(skewed, effort.per_size * size)
+    steps = jnp.where(by_series | central | ~(jnp.minimum(jnp.minimum(a, b), u * v) >= 0), 0, steps)
+    inverse = _fraction(p, q, u, v, distance, dual.stored(steps), excess)
     share = dual.where(p.value < 1, p + 1, 1 + 1 / p)
     weight = dual.where(q.value < 1, q, 1.0) / dual.where(a + b < 1, p + q, 1.0)
     hazard = inverse.value * (p.value / (p.value + 1)) / (x * y)
     tail = Tail(weight, height - dual.log(inverse / share), hazard)
-    tail = when((near_zero | near_one) & (p.value < 1), series, tail, like=excess)
-    large = jnp.minimum(a, b) >= effort.uniform_from
-    central = large & (jnp.abs(excess) <= uniform.REACH * jnp.sqrt(a * (b / (a + b))))
+    tail = when(by_series, series, tail, like=excess)
     return when(central, centre, tail, like=excess), upper, density
 
 
@@ -167,7 +177,7 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     empty = jnp.where(at_end, u == 0, (p == jnp.inf) | (q == 0))
     full = jnp.where(at_end, v == 0, (q == jnp.inf) | (p == 0))
     value = jnp.where(empty, -jnp.inf if log else 0, jnp.where(full, 0 if log else 1, result.value))
-    vanishes = empty if log else False  # where the log is -inf
+    vanishes = empty & log  # where the log is -inf
     flat = at_end | (p == jnp.inf) | (q == jnp.inf)
     at_start = tails.origin_slope(_origin_coefficient, p, u, q, log=False)
     at_finish = tails.origin_slope(_origin_coefficient, q, v, p, log=log)
@@ -175,7 +185,7 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     in_x = jnp.where(
         (empty | full) & ~vanishes, jnp.where(flat, flat_x, tails.exactly(in_x, 0)), in_x
     )
-    in_p, in_q = (jnp.where(flat & ~jnp.asarray(vanishes), 0, slope) for slope in (in_p, in_q))
+    in_p, in_q = (jnp.where(flat & ~vanishes, 0, slope) for slope in (in_p, in_q))
     if log:
         in_p = in_p - jnp.where(u == 0, jnp.inf, 0)
         in_q = in_q + jnp.where(empty & ((p == jnp.inf) | (q == 0)), jnp.inf, 0)

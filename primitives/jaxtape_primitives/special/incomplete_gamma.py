@@ -16,15 +16,16 @@ from .tails import SERIES_REACH, Tail
 
 
 class _Effort(NamedTuple):
-    fraction_depth: int
+    per_point: float  # steps of the upper fraction, times x
+    per_size: float  # steps of either fraction, over the fourth root of the shape or of x
     series_depth: int
     uniform_from: float
 
 
-_EFFORT = {"float32": _Effort(16, 16, 12), "float64": _Effort(52, 24, 36)}
+_EFFORT = {"float32": _Effort(16, 8, 16, 12), "float64": _Effort(86, 18, 24, 30)}
 
 
-def _fraction(a: Dual, x: Array, upper: Array, depth: int, like: Array) -> Dual:
+def _fraction(a: Dual, x: Array, upper: Array, depth: Array, like: Array) -> Dual:
     """x times the density over the tail, as a continued fraction in the distance `d = |x - a|`.
 
     Upper (Legendre's): d + 1 + 1 (a - 1) / (d + 3 + 2 (a - 2) / (d + 5 + ...))
@@ -69,7 +70,10 @@ def _tail(a: Dual, x: Array) -> tuple[Tail, Array, Array]:
         probability = uniform.central_tail(z, scaled, effort.uniform_from, skew)
         return Tail(probability, Dual(0.0), density / probability.value)
 
-    inverse = _fraction(a, x, upper, effort.fraction_depth, excess)
+    size = jnp.sqrt(jnp.sqrt(jnp.minimum(jnp.minimum(a.value, x), effort.uniform_from)))
+    steps = effort.per_size * size
+    steps = 5 + jnp.where(upper, jnp.maximum(effort.per_point / x, 0.67 * steps), steps)
+    inverse = _fraction(a, x, upper, jnp.where(by_series | central, 0, steps), excess)
     tail = Tail(weight, height - dual.log(inverse), inverse.value / x)
     tail = when(by_series, series, tail, like=excess)
     return when(central, centre, tail, like=excess), upper, density
@@ -85,7 +89,7 @@ def _incomplete_gamma(wrt: Wrt, a: Array, x: Array, *, upper: bool, log: bool) -
     nothing_below, nothing_above = (x == 0) | (a == jnp.inf), (x == jnp.inf) | (a == 0)
     empty, full = (nothing_above, nothing_below) if upper else (nothing_below, nothing_above)
     value = jnp.where(empty, -jnp.inf if log else 0, jnp.where(full, 0 if log else 1, result.value))
-    vanishes = empty if log else False  # where the log is -inf
+    vanishes = empty & log  # where the log is -inf
     at_zero = tails.origin_slope(lambda _, j: (-1.0) ** j, a, x, log=log)
     flat_x = jnp.where(x == 0, at_zero, jnp.where(a == 0, tails.exactly(in_x, 0), 0))
     steep_x = in_x if upper else in_x + jnp.inf

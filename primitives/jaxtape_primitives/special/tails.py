@@ -44,6 +44,7 @@ def side(
 ) -> Side:
     """`excess` is `scale * x - a`, which the caller computes without cancellation."""
     found = deviance(a, excess, log_quotient(scale * x, a, log_x + (log_scale - log_a)))
+    found = dual.stored(found)
     # Around a = 1, the slope (a - 1) / x must not come from a / x - 1 / x.
     plain = (a - 1) * log_x + a * (log_scale - log_a) - excess
     return Side(found, jnp.where(a < 1.5, plain, -found.value - log_x))
@@ -130,13 +131,12 @@ def _at_origin_jvp(
     value = at_origin(order, coefficient, *args)
     change = jnp.zeros_like(value)
     if not isinstance(da, SymbolicZero) and order:  # brings down log(x)
-        change += da * jnp.where(a > order, 0, -jnp.inf * jnp.sign(value))
+        change += da * jnp.where((a > order) | (da == 0), 0, -jnp.inf * jnp.sign(value))
     if not isinstance(dx, SymbolicZero):
         change += dx * at_origin(order + 1, coefficient, *args)
     if not all(isinstance(t, SymbolicZero) for t in d_others):
-        change += jax.jvp(
-            functools.partial(at_origin.fun, order, coefficient, a, x), others, d_others
-        )[1]
+        plain = functools.partial(at_origin.fun, order, coefficient, a, x)
+        change += jnp.where(d_others[0] == 0, 0, jax.jvp(plain, others, d_others)[1])
     return value, change
 
 

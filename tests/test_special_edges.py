@@ -1,0 +1,196 @@
+"""Limits at the edges of the domain, NaN outside it, and properties that hold everywhere."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+import scipy.special
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import inf, nan
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import exp1, psi
+
+from jaxtape import special
+from oracle import hessians, value_and_partials
+
+ODD = [-inf, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, inf, nan]
+
+# name -> rows of (arguments, value and partials). The limits are worked out by hand.
+LIMITS = {
+    "gammainc": [
+        ((0.5, 0), (0, 0, inf)),
+        ((1, 0), (0, 0, 1)),
+        ((1.001, 0), (0, 0, 0)),
+        ((2, inf), (1, 0, 0)),
+        ((inf, 2), (0, 0, 0)),
+        ((0, 0.5), (1, -exp1(0.5), 0)),
+        ((0, 30), (1, -exp1(30), 0)),
+        ((0, 0), (nan, nan, nan)),
+        ((-1, 2), (nan, nan, nan)),
+    ],
+    "gammaincc": [((1, 0), (1, 0, -1)), ((2, inf), (0, 0, 0)), ((0, 3), (0, exp1(3), 0))],
+    "log_gammainc": [
+        ((2, 0), (-inf, -inf, inf)),
+        ((1e-3, 0), (-inf, -inf, inf)),
+        ((2, inf), (0, 0, 0)),
+        ((inf, 2), (-inf, -inf, inf)),
+    ],
+    "log_gammaincc": [
+        ((0.5, 0), (0, 0, -inf)),
+        ((1, 0), (0, 0, -1)),
+        ((3, 0), (0, 0, 0)),
+        ((3, inf), (-inf, inf, -1)),
+        ((0, 1), (-inf, inf, -np.exp(-1) / exp1(1))),
+        ((inf, 2), (0, 0, 0)),
+    ],
+    "betainc": [
+        ((0.5, 2, 0), (0, 0, 0, inf)),
+        ((1, 2.5, 0), (0, 0, 0, 2.5)),
+        ((2, 0.5, 0), (0, 0, 0, 0)),
+        ((2, 0.5, 1), (1, 0, 0, inf)),
+        ((2.5, 1, 1), (1, 0, 0, 2.5)),
+        ((0, 1, 0.3), (1, np.log(0.3), 0, 0)),
+        ((1, 0, 0.3), (0, 0, -np.log(0.7), 0)),
+        ((inf, 2, 0.3), (0, 0, 0, 0)),
+        ((2, inf, 0.3), (1, 0, 0, 0)),
+        ((2, 2, 1.5), (nan, nan, nan, nan)),
+    ],
+    "betaincc": [((1, 2.5, 0), (1, 0, 0, -2.5)), ((2.5, 1, 1), (0, 0, 0, -2.5))],
+    "log_betainc": [
+        ((2, 3, 0), (-inf, -inf, psi(5) - psi(3), inf)),
+        ((2.5, 1, 1), (0, 0, 0, 2.5)),
+        ((inf, 2, 0.3), (-inf, np.log(0.3), inf, inf)),
+        ((2, inf, 0.3), (0, 0, 0, 0)),
+    ],
+    "log_betaincc": [
+        ((2, 3, 1), (-inf, psi(5) - psi(2), -inf, -inf)),
+        ((1, 2.5, 0), (0, 0, 0, -2.5)),
+    ],
+    "gammaln": [((0,), (inf, -inf)), ((inf,), (inf, inf)), ((-3,), (inf, nan))],
+    "digamma": [((0,), (-inf, inf)), ((-0.0,), (inf, inf)), ((inf,), (inf, 0))],
+    "betaln": [
+        ((1, 1), (0, -1, -1)),
+        ((0, 2), (inf, -inf, 0)),
+        ((inf, 2), (-inf, 0, -inf)),
+        ((nan, 1), (nan, nan, nan)),
+    ],
+    "log_poch": [
+        ((2.5, 0), (0, 0, psi(2.5))),
+        ((0, 2), (-inf, inf, psi(2))),
+        ((2, -2), (inf, -inf, -inf)),
+        ((inf, 2), (inf, 0, inf)),
+        ((2, inf), (inf, inf, inf)),
+        ((2, -3), (nan, nan, nan)),
+    ],
+    "log1mexp": [
+        ((0,), (-inf, -inf)),
+        ((-0.0,), (-inf, -inf)),
+        ((-inf,), (0, 0)),
+        ((1,), (nan, nan)),
+    ],
+    "log1pmx": [((0,), (0, 0)), ((-1,), (-inf, inf)), ((inf,), (-inf, -1)), ((-2,), (nan, nan))],
+    "logdiffexp": [
+        ((1, 1), (-inf, inf, -inf)),
+        ((1, -inf), (1, 1, 0)),
+        ((-inf, -inf), (-inf, 1, 0)),
+        ((inf, 1), (inf, 1, 0)),
+        ((1, 2), (nan, nan, nan)),
+    ],
+}
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-13), ("float32", 2e-5)])
+@pytest.mark.parametrize("name", LIMITS)
+def test_one_sided_limits(name, dtype, rtol):
+    points, wanted = zip(*LIMITS[name], strict=True)
+    with jax.enable_x64(dtype == "float64"):
+        found = value_and_partials(getattr(special, name), *np.transpose(points)).T
+    assert_allclose(found, wanted, rtol=rtol, atol=1e-30 if dtype == "float64" else 1e-12)
+
+
+def test_second_derivatives_at_zero():
+    points = [(1, 0), (2, 0), (3, 0), (1.5, 0)]
+    assert_array_equal(hessians(special.gammainc, points)[:, 1, 1], [-1, 1, 0, inf])
+    assert_array_equal(hessians(special.log_gammaincc, points)[:, 1, 1], [0, -1, 0, -inf])
+    found = hessians(special.betainc, [(1, 3, 0), (2, 3, 0), (3, 1, 1)])
+    assert_array_equal(found[:, 2], [[-inf, 1, -6], [0, 0, 12], [1, -inf, 6]])
+
+
+@pytest.mark.parametrize(
+    "name", ["gammainc", "gammaincc", "betainc", "betaincc", "digamma", "gammaln", "betaln"]
+)
+def test_odd_arguments_match_scipy(name):
+    function = getattr(special, name)
+    args = np.transpose(list(itertools.product(ODD, repeat=function.arity)))
+    wanted = getattr(scipy.special, name)(*args)
+    if name == "gammaln":  # log|Gamma| has no limit at -inf, and we follow C's lgamma
+        wanted[args[0] == -inf] = inf
+    if name == "betaln":  # SciPy's answers at infinity are not limits
+        args, wanted = args[:, np.isfinite(args).all(0)], wanted[np.isfinite(args).all(0)]
+    found = np.asarray(function(*args))
+    off = ~np.isclose(found, wanted, rtol=1e-13, atol=1e-15, equal_nan=True)
+    assert not off.any(), np.c_[args.T, found, wanted][off]
+
+
+def test_polygamma_edges():
+    n, x = [1, 2, 1, 2, 1, 1.5, -1, 1, 0], [0, 0, -2, inf, nan, 1, 1, -inf, 0]
+    assert_array_equal(special.polygamma(n, x), [inf, -inf, inf, 0, nan, nan, nan, nan, -inf])
+    with pytest.raises(TypeError, match="order n"):
+        jax.grad(special.polygamma)(1.0, 2.0)
+
+
+@pytest.mark.parametrize("name", special.__all__)
+def test_neighbours_do_not_change_a_result(name):
+    function = getattr(special, name)
+    good = {"log1mexp": [-0.3], "polygamma": [2, 0.3]}.get(name, [2.5, 1.7, 0.3][-function.arity :])
+    others = np.transpose(
+        list(itertools.product([*ODD, 1e-30, 0.007, 399, 1e30], repeat=len(good)))
+    )
+    crowded = np.c_[good, others]
+    alone = np.broadcast_to(np.c_[good], crowded.shape)
+    assert function(*crowded)[0] == function(*alone)[0]
+
+
+shapes = st.floats(-3, 5).map(lambda power: 10**power)
+
+
+@given(shapes, st.floats(-2, 1))
+def test_gamma_tails_match_scipy_and_sum_to_one(a, spread):
+    x = a * 10 ** (spread / max(1, a) ** 0.5)
+    assert_allclose(special.gammainc(a, x), scipy.special.gammainc(a, x), rtol=1e-9)
+    assert_allclose(
+        np.logaddexp(special.log_gammainc(a, x), special.log_gammaincc(a, x)), 0, atol=1e-15
+    )
+
+
+@given(shapes, shapes, st.integers(1, 2**20 - 1).map(lambda k: k / 2**20))
+def test_beta_tails_mirror_and_sum_to_one(a, b, x):
+    lower = special.log_betainc(a, b, x)
+    assert_allclose(lower, special.log_betaincc(b, a, 1 - x), rtol=1e-12)
+    assert_allclose(np.logaddexp(lower, special.log_betaincc(a, b, x)), 0, atol=1e-15)
+    assert_allclose(np.exp(lower), scipy.special.betainc(a, b, x), rtol=1e-9, atol=1e-200)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["gammainc", "log_gammaincc", "betainc", "log_betaincc"])
+def test_no_nan_inside_the_domain(name, dtype):
+    info, function = np.finfo(dtype), getattr(special, name)
+    sizes = np.geomspace(float(info.tiny) * 4, float(info.max) / 4096, 23)
+    last = sizes if "gamma" in name else [*sizes[sizes < 1], 0.3, 0.5, 1 - info.epsneg]
+    args = np.array(list(itertools.product(*[[*sizes, 0.5, 3]] * (function.arity - 1), last))).T
+    with jax.enable_x64(dtype == "float64"):
+        found = value_and_partials(function, *args)
+    bad = np.isnan(found).any(0) | (found[0] > (0 if "log" in name else 1))
+    assert not bad.any(), np.array2string(
+        np.c_[args.T, found.T][bad][:: 1 + bad.sum() // 8], 200, 2
+    )
+
+
+def test_inputs_larger_than_a_block():
+    random = np.random.default_rng(0)
+    a, x = random.uniform(0.2, 50, (3, 1)), random.uniform(0, 60, 70_001)
+    assert_allclose(special.gammainc(a, x), scipy.special.gammainc(a, x), rtol=1e-12)
+    slope = jax.grad(lambda x: special.gammainc(2.0, x).sum())(np.tile(x, 2))
+    assert_allclose(slope, np.tile(x * np.exp(-x), 2), rtol=1e-13)

@@ -1,0 +1,150 @@
+"""Every operation under every JAX transformation, against derivatives from Arb."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+from numpy.testing import assert_allclose
+
+from jaxtape import special
+from operations import OPERATIONS
+from oracle import derivative
+
+# Most of the time here goes to LLVM's optimiser, and the accuracy tests cover its output.
+quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def along_a_line(function, point):
+    """A function of one number that moves every argument, and reaches the point at 1.
+
+    Cubing makes the cotangent depend on t, which tests the rule of the value within a rule.
+    """
+
+    def moved(t):
+        value = function(*(x + (t - 1) * x / 2 ** (i + 2) for i, x in enumerate(point)))
+        return value * value * value
+
+    return moved
+
+
+def jvp(f):
+    return lambda t: jax.jvp(f, [t], [jnp.ones_like(t)])[1]
+
+
+def in_scan(f):
+    return lambda t: lax.scan(
+        lambda s, w: (s + w * f(t + 0 * s), None), 0 * t, jnp.array([0.25, 0.75])
+    )[0]
+
+
+def in_while_loop(f):
+    return lambda t: lax.while_loop(
+        lambda s: s[0] < 2, lambda s: (s[0] + 1, s[1] + f(t) / 2), (0, 0 * t)
+    )[1]
+
+
+def mean_of_vmap(f):
+    return lambda t: jax.vmap(f)(jnp.stack([t] * 3)).mean()
+
+
+def mesh(kind):
+    return jax.make_mesh((4,), ("i",), axis_types=(kind,), devices=jax.devices("cpu"))
+
+
+def in_shard_map(f):
+    mapped = jax.shard_map(jax.vmap(f), mesh=mesh(AxisType.Auto), in_specs=P("i"), out_specs=P("i"))
+    return lambda t: mapped(jnp.stack([t] * 8)).mean()
+
+
+grad = jax.grad
+
+# name -> (the transformation, the order of the derivative that it gives, needs forward mode)
+TRANSFORMATIONS = {
+    "jit": (lambda f: f, 0, False),
+    "grad": (grad, 1, False),
+    "jvp": (jvp, 1, True),
+    "jacfwd": (jax.jacfwd, 1, True),
+    "vmap_of_grad": (lambda f: mean_of_vmap(grad(f)), 1, False),
+    "grad_of_vmap": (lambda f: grad(mean_of_vmap(f)), 1, False),
+    "grad_of_scan": (lambda f: grad(in_scan(f)), 1, False),
+    "grad_in_while_loop": (lambda f: in_while_loop(grad(f)), 1, False),
+    "jvp_of_while_loop": (lambda f: jvp(in_while_loop(f)), 1, True),
+    "checkpoint": (lambda f: grad(jax.checkpoint(f)), 1, False),
+    "shard_map": (lambda f: grad(in_shard_map(f)), 1, False),
+    "hessian": (jax.hessian, 2, True),
+    "reverse_over_reverse": (lambda f: grad(grad(f)), 2, False),
+    "hessian_of_scan": (lambda f: jax.hessian(in_scan(f)), 2, True),
+    "third": (lambda f: grad(jvp(grad(f))), 3, True),
+}
+
+
+# Our special functions share one rule and take seconds to compile. Each is traced under every
+# transformation above, and run under these, which nest them all.
+NESTED = {
+    "reverse": (lambda f: grad(jax.checkpoint(in_scan(in_shard_map(f)))), 1),
+    "forward": (lambda f: jax.jacfwd(in_while_loop(f)), 1),
+    "third": (lambda f: jax.jacfwd(grad(grad(in_scan(f)))), 3),
+}
+BUILT_IN = [name for name in OPERATIONS if name in special.__all__]
+
+
+@functools.cache
+def expected(name, order):
+    operation = OPERATIONS[name]
+    return derivative(along_a_line(operation.oracle, operation.point), [1.0], (0,) * order)
+
+
+@pytest.mark.parametrize("transformation", TRANSFORMATIONS)
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if name not in BUILT_IN])
+def test_transformation(name, transformation):
+    operation, (transform, order, forward) = OPERATIONS[name], TRANSFORMATIONS[transformation]
+    function = quick_jit(transform(along_a_line(operation.function, operation.point)))
+    if order > operation.order or forward > operation.forward:
+        with pytest.raises(NotImplementedError, match="host"):
+            function(1.0)
+    else:
+        assert_allclose(function(1.0), expected(name, order), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_traces_under_each_transformation(name):
+    function = along_a_line(OPERATIONS[name].function, OPERATIONS[name].point)
+    for transform, *_ in TRANSFORMATIONS.values():
+        result = jax.eval_shape(transform(function), 1.0)
+        assert (result.shape, result.dtype) == ((), np.float64)
+
+
+@pytest.mark.parametrize("transformation", NESTED)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_under_nested_transformations(name, transformation):
+    operation, (transform, order) = OPERATIONS[name], NESTED[transformation]
+    function = quick_jit(transform(along_a_line(operation.function, operation.point)))
+    assert_allclose(function(1.0), expected(name, order), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if not OPERATIONS[name].host])
+def test_export_in_float32(name):
+    operation = OPERATIONS[name]
+    function = jax.value_and_grad(along_a_line(operation.function, operation.point))
+    with jax.enable_x64(False):
+        exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(
+            np.float32(1)
+        )
+        found = quick_jit(exported.call)(np.float32(1))
+    assert "f64" not in exported.mlir_module()
+    assert_allclose(found, [expected(name, 0), expected(name, 1)], rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("name", ["custom_binary", "betaln", "log_gammaincc"])
+def test_sharded_data_and_a_shared_parameter(name, kind):
+    function, oracle, (first, second), *_ = OPERATIONS[name]
+    with jax.set_mesh(mesh(kind)):
+        data = jax.device_put(np.full(8, second), NamedSharding(mesh(kind), P("i")))
+        found = quick_jit(grad(lambda a, x: function(a, x).mean()))(first, data)
+    assert_allclose(found, derivative(oracle, (first, second), (0,)), rtol=1e-12)
