@@ -94,6 +94,7 @@ def large_inputs(report, names):
         case = CASES[name]
         args = draw(case, SIZE)
         compare(report, name, "per-element shapes", args, goals=(2, case.goal))
+        compare(report, name, "12,347 elements", draw(case, 12_347))
         if not case.quantile:
             continue
         for shapes in [(0.5, 0.7), (2.0, 3.0), (7.3, 41.5), (250.0, 900.0)]:
@@ -131,16 +132,18 @@ def compilation(report, names):
 
 
 def scaling(report, names):
-    columns = "function", "ns per element", "over the time at 100,000", "memory over inputs"
+    columns = "function", "ns per element", "at 100,000", "to fill outputs", "memory over inputs"
     report.table("Value and partials at 10 million elements", *columns)
     for name in names:
         function, args = with_partials(getattr(special, name)), draw(CASES[name], SIZE)
         many = [np.tile(x, 100) for x in args]
-        few, more = fastest(compiled(function, args), compiled(function, many))
+        # Outputs this large are fresh pages from the system, which cost any function the same.
+        fill = compiled(lambda *xs: [xs[0] + k for k in range(1, 2 + len(xs))], many)
+        times = fastest(compiled(function, args), compiled(function, many), fill)
+        few, more, floor = np.array(times) * 1e9 / SIZE / [1, 100, 100]
         used = jax.jit(function).lower(*many).compile().memory_analysis()
         memory = (used.temp_size_in_bytes + used.output_size_in_bytes) / used.argument_size_in_bytes
-        growth = more / few / 100
-        report.row(name, more * 1e7 / SIZE, growth, memory, met=growth < 2 and memory < 5)
+        report.row(name, more, few, floor, memory, met=more < 1.5 * (few + floor) and memory < 5)
 
 
 def main():

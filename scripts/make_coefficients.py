@@ -7,13 +7,13 @@ from fractions import Fraction
 
 import mpmath as mp
 
-mp.mp.dps = 60
-
 # Well under one rounding error, because the fits are differentiated too.
 TOLERANCES = {"float32": mp.mpf(2) ** -27, "float64": mp.mpf(2) ** -58}
 STIRLING_FROM = 4
 UNIFORM_ORDER = 24
-DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
+DIGITS = 60
+with mp.workdps(DIGITS):
+    DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 HALF = mp.mpf(1) / 2
 
 
@@ -48,7 +48,7 @@ FITS = {
     ),
     "GAMMALN": (gammaln, -HALF, HALF, "gammaln(x) / ((x - 1)(x - 2)) on [1, 2], in x - 1.5"),
     "DIGAMMA": (digamma, -HALF, HALF, "digamma(x) / (x - root) on [1, 2], in x - 1.5"),
-    "ATANH": (atanh, 0, mp.mpf(1) / 9, "(atanh(v) - v) / v^3 for |v| <= 1/3, in v^2"),
+    "ATANH": (atanh, 0, 1 / 9, "(atanh(v) - v) / v^3 for |v| <= 1/3, in v^2"),
     "SINC": (sinc, 0, HALF**2, "sin(pi r) / (pi r) for |r| <= 1/2, in r^2"),
 }
 
@@ -105,6 +105,7 @@ def wrapped(numbers, indent):
     return "".join(" " * indent + " ".join(f"{c!r}," for c in row) + "\n" for row in rows)
 
 
+@mp.workdps(DIGITS)
 def main():
     print('"""Written by scripts/make_coefficients.py. Constant terms come first."""\n')
     print("# fmt: off")

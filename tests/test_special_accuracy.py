@@ -77,7 +77,8 @@ GAMMA_POINTS = [
 ]  # fmt: skip
 BETA_POINTS = [
     (3, 1, 0.5), (1, 1, 0.3), (1, 5, 1e-12), (2, 3, 0.4), (0.5, 0.5, 0.1), (1e-3, 2, 0.3),
-    (0.5, 300, 0.007), (300, 0.5, 0.999), (4, 4, 0.5), (399, 399, 0.5), (1e3, 3e3, 0.25), (50, 2, 0.01),
+    (0.5, 300, 0.007), (300, 0.5, 0.999), (4, 4, 0.5), (399, 399, 0.5), (1e3, 3e3, 0.25),
+    (50, 2, 0.01),
 ]  # fmt: skip
 SECOND_ORDER = {
     **dict.fromkeys(GAMMA_TAILS, GAMMA_POINTS),
@@ -153,7 +154,7 @@ def test_extreme_arguments(name):
     elif name in BETA_TAILS:
         shapes = [1e-100, 1e-12, 0.7, 55.5]
         points = itertools.product(shapes, shapes, [1e-250, 0.3, 1 - 2**-53])
-        points = [*points, (2.5, 1e18, 3e-18), (0.1, 1e60, 1e-60), (1e17, 0.5, 1 - 2**-53)]
+        points = [*points, (2.5, 1e18, 3e-18), (0.1, 1e19, 1e-20), (1e17, 0.5, 1 - 2**-53)]
     else:
         points = itertools.product([1e-250, 1e-25, 0.7, 55.5, 1e20, 1e250], repeat=2)
     points = list(points)

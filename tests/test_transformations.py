@@ -119,6 +119,21 @@ def test_built_in_traces_under_each_transformation(name):
         assert (result.shape, result.dtype) == ((), np.float64)
 
 
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if len(OPERATIONS[name].point) > 1])
+def test_hessian_lowers_with_scalars_beside_arrays(name):
+    function, _, point, *_ = OPERATIONS[name]
+    for position in (0, len(point) - 1):
+
+        def total(p, position=position):
+            return function(
+                *(x * np.ones(3) if i == position else x for i, x in enumerate(p))
+            ).sum()
+
+        assert (
+            jax.jit(jax.hessian(total)).lower(np.array(point)).out_info.shape == (len(point),) * 2
+        )
+
+
 @pytest.mark.parametrize("transformation", NESTED)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_under_nested_transformations(name, transformation):

@@ -60,7 +60,7 @@ def float_dtype(args: Sequence[Any]) -> np.dtype[Any]:
 
 def working_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """Half precision is widened inside."""
-    return jnp.dtype(dtype if jnp.finfo(dtype).bits >= 32 else jnp.float32)
+    return jnp.dtype(dtype if jnp.dtype(dtype).itemsize >= 4 else jnp.float32)
 
 
 def broadcast_shape(name: str, labels: Sequence[str], args: Sequence[Array]) -> tuple[int, ...]:
@@ -75,9 +75,9 @@ def broadcast_shape(name: str, labels: Sequence[str], args: Sequence[Array]) -> 
 
 def one_each(name: str, partials: Any, labels: Sequence[str]) -> Sequence[Any]:
     """Check that a kernel returned one partial for each label. A lone one needs no tuple."""
-    if len(labels) == 1 and not (isinstance(partials, tuple | list) and len(partials) == 1):
-        if not isinstance(partials, tuple):
-            return [partials]
+    wrapped = isinstance(partials, tuple) or (isinstance(partials, list) and len(partials) == 1)
+    if len(labels) == 1 and not wrapped:
+        return [partials]
     if not isinstance(partials, tuple | list) or len(partials) != len(labels):
         got = (
             len(partials)

@@ -24,6 +24,10 @@ from .linear import batch_first, broadcast_like
 # Elements times results. XLA spreads a smaller block over fewer cores. The scratch memory of a
 # larger one passes 32 MB, where the allocator takes fresh pages from the system on every call.
 _BLOCK = 200_000
+# From about this size XLA shares a loop among threads. It does not vectorise the loop that it
+# divides unless the parts are equal, so the elements go in rows and it divides those.
+_THREADED = 2048
+_ROW = 256
 
 
 def in_blocks(evaluate: Evaluator, results: int) -> Evaluator:
@@ -47,16 +51,24 @@ def _blocked(*args: Array, evaluate: Evaluator, results: int) -> list[Array]:
     template = _template(*args)
     size, mesh = template.size, jax.typeof(template).sharding.mesh
     on_one_device = math.prod(mesh.shape[axis] for axis in mesh.auto_axes + mesh.explicit_axes) == 1
-    if not (isinstance(size, int) and size * results > _BLOCK and on_one_device):
+    if not (isinstance(size, int) and size >= _THREADED and on_one_device):
         return _whole(*args, evaluate=evaluate, results=results)
-    count = -(-size * results // _BLOCK)
-    width = -(-size // count)
     flat = [x.reshape(()) if x.size == 1 else broadcast_like(x, template).ravel() for x in args]
+
+    def in_rows(pieces: Sequence[Array], length: int) -> list[Array]:
+        rows = [x.reshape(-1, length) if x.ndim else x for x in pieces]
+        return [y.ravel() for y in _whole(*rows, evaluate=evaluate, results=results)]
+
+    count = -(-size * results // _BLOCK)
+    if count == 1 and (length := next((n for n in range(_ROW, 31, -8) if size % n == 0), 0)):
+        return [y.reshape(template.shape) for y in in_rows(flat, length)]
+    count = max(count, 2)
+    width = -(-size // (count * _ROW)) * _ROW
 
     def step(block: Array, outputs: list[Array]) -> list[Array]:
         start = jnp.minimum(block * width, size - width)  # the last block overlaps
         pieces = [lax.dynamic_slice(x, [start], [width]) if x.ndim else x for x in flat]
-        found = _whole(*pieces, evaluate=evaluate, results=results)
+        found = lax.optimization_barrier(in_rows(lax.optimization_barrier(pieces), _ROW))
         return [
             lax.dynamic_update_slice(y, p, [start]) for y, p in zip(outputs, found, strict=True)
         ]

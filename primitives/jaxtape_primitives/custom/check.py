@@ -91,7 +91,7 @@ def _compare(
         result,
     )
     claimed = np.asarray(pullback(weights)[0])
-    eps = max(float(jnp.finfo(y.dtype).eps) for y in jax.tree.leaves(result))
+    eps = max(float(jnp.spacing(jnp.ones((), y.dtype))) for y in jax.tree.leaves(result))
 
     def weighted(x: Any) -> Floats:
         pairs = zip(jax.tree.leaves(f(x)), jax.tree.leaves(weights), strict=True)
@@ -116,8 +116,8 @@ def _compare(
         where = f" at index {list(index)}" if index else ""
         return (
             f"The partial in {name} is {claimed[index]:.10g}{where}, where that argument is "
-            f"{x[index]:.10g}, but differences give {found[index]:.10g} (within {error[index]:.1g}). "
-            f"{wrong.sum()} of {wrong.size} elements are off."
+            f"{x[index]:.10g}, but differences give {found[index]:.10g} "
+            f"(within {error[index]:.1g}). {wrong.sum()} of {wrong.size} elements are off."
         )
     if not np.isfinite(error).all():
         raise ValueError(

@@ -31,7 +31,8 @@ def derivatives(kernel: Kernel, together: Wrt, indices: Indices, *args: Array) -
     if not high:
         wrt = tuple(sorted({index[0] for index in indices if index}))
         value, partials = kernel(wrt, *args)
-        found = {(): value} | {(i,): p for i, p in zip(wrt, partials, strict=True)}
+        found: dict[Index, Array] = {(i,): p for i, p in zip(wrt, partials, strict=True)}
+        found[()] = value
         return [found[index] for index in indices]
 
     # Peeling the first position leaves the kernel's partial in the last argument, which for

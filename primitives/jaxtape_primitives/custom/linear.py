@@ -179,7 +179,10 @@ def _map_batch(
     axes = [None if dim is None else 0 for dim in dims[: len(residuals)]]
 
     def batched(function: LinearMap) -> LinearMap:
-        return lambda residuals, vectors: jax.vmap(function, (axes, 0))(list(residuals), vectors)
+        def member(residuals: Sequence[Array], vectors: Sequence[Array]) -> list[Array]:
+            return _zero_wins(vectors, function(residuals, vectors))
+
+        return lambda residuals, vectors: jax.vmap(member, (axes, 0))(list(residuals), vectors)
 
     return linear_map(batched(apply), batched(transpose), residuals, vectors, like), [0] * len(like)
 

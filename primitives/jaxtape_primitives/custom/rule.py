@@ -31,12 +31,15 @@ def differentiable(
     def jvp(args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         wrt = tuple(i for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero))
 
+        def rule_backward(saved: tuple[Sequence[Array], Any], cotangent: Any) -> tuple[Any, None]:
+            return list(backward(wrt, *saved, cotangent)), None
+
         def rule_forward(_active: list[Array], args: Sequence[Array]) -> tuple[Any, Any]:
             result, residuals = forward(wrt, args)
             return result, (args, residuals)
 
         rule = jax.custom_vjp(lambda _active, args: operation(*args))
-        rule.defvjp(rule_forward, lambda saved, ct: (list(backward(wrt, *saved, ct)), None))
+        rule.defvjp(rule_forward, rule_backward)
         result, pullback = jax.vjp(lambda active: rule(active, args), [args[i] for i in wrt])
         pushforward = jax.linear_transpose(lambda ct: pullback(ct)[0], result)
         return result, pushforward([tangents[i] for i in wrt])[0]

@@ -62,7 +62,8 @@ class Layout:
                 raise ValueError(f"{what} is missing. Each partial has its argument's structure.")
             if jnp.shape(leaves[path]) != self._shapes[i]:
                 raise ValueError(
-                    f"{what} has shape {jnp.shape(leaves[path])}, but the argument has {self._shapes[i]}."
+                    f"{what} has shape {jnp.shape(leaves[path])}, "
+                    f"but the argument has {self._shapes[i]}."
                 )
             found.append(leaves[path])
         return found
@@ -152,7 +153,7 @@ class PullbackAtomic(Atomic):
         count = len(types)
 
         def value(*leaves: Any) -> list[Any]:
-            return list(structure.flatten_up_to(self._source(*layout.unflatten(leaves))))
+            return jax.tree.leaves(self._source(*layout.unflatten(leaves)))
 
         def evaluate(*leaves: Array) -> list[Array]:
             return layout.run(value, lambda: [t.shape for t in types], leaves)

@@ -52,8 +52,7 @@ def backward_ratio(
     is chosen beforehand, per element, for the slopes as well as the value: at a whole-number
     parameter the value converges far sooner than they do.
     """
-    uniform = isinstance(depth, int)
-    rounds = -(-depth // UNROLL) if uniform else _most_rounds(depth)
+    rounds = -(-depth // UNROLL) if isinstance(depth, int) else _most_rounds(depth)
 
     def advance(done: Array, ratio: Dual) -> Dual:
         top = jnp.asarray((rounds - done) * UNROLL, like.dtype)
@@ -68,7 +67,7 @@ def backward_ratio(
         }
         ratio = Dual(top_value / bottom, slopes)
         # An element waits for its own depth, so that its neighbours cannot change its result.
-        return ratio if uniform else where(top - UNROLL < depth, ratio, 0.0)
+        return ratio if isinstance(depth, int) else where(top - UNROLL < depth, ratio, 0.0)
 
     zero = jnp.zeros_like(like)
     ratio: Dual = lax.fori_loop(0, rounds, advance, Dual(zero, dict.fromkeys(active, zero)))

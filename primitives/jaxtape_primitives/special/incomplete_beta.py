@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, pointwise
@@ -34,7 +35,7 @@ _EFFORT = {"float32": _Effort(2, 24, 3, 5.5, 16, 30), "float64": _Effort(5.5, 85
 
 def _split(x: Array) -> tuple[Array, Array]:
     """Two halves of x's digits, so that products of halves are exact."""
-    info = jnp.finfo(x.dtype)
+    info = np.finfo(x.dtype)
     high = lax.reduce_precision(x, info.nexp, (info.nmant - 1) // 2)
     return high, x - high
 
@@ -163,9 +164,9 @@ def _origin_coefficient(i: int, j: int, b: Array) -> Array:
 
 def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log: bool) -> Partials:
     y = 1 - x
-    shapes = (tails.inside(shape, tails.least_shape(x)) for shape in (a, b))
-    points = (tails.inside(point, tails.least_point(x)) for point in (x, y))
-    tail, is_upper, density = _tail(*shapes, *points, active=0 in wrt or 1 in wrt)
+    first, second = (tails.inside(shape, tails.least_shape(x)) for shape in (a, b))
+    left, right = (tails.inside(point, tails.least_point(x)) for point in (x, y))
+    tail, is_upper, density = _tail(first, second, left, right, active=0 in wrt or 1 in wrt)
     result, in_x = tails.outcome(tail, is_upper == upper, density, log=log)
     result = _mirrored(result, is_upper)
 

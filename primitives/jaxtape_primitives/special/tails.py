@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
@@ -81,18 +82,18 @@ def outcome(tail: Tail, is_wanted: Array, density: Array, *, log: bool) -> tuple
 
 def inside(x: Array, near_zero: float) -> Array:
     """x, moved off zero and infinity. Partials that have finite limits reach them there."""
-    huge = float(jnp.finfo(x.dtype).max) / 4096
+    huge = float(np.finfo(x.dtype).max) / 4096
     return jnp.where(x == jnp.inf, huge, jnp.where(x == 0, x + near_zero, x))
 
 
 def least_shape(x: Array) -> float:
     """Stands in for a shape of zero."""
-    return float(jnp.finfo(x.dtype).eps) ** 2
+    return float(np.finfo(x.dtype).eps) ** 2
 
 
 def least_point(x: Array) -> float:
     """Stands in for the end of the support."""
-    return float(jnp.finfo(x.dtype).tiny)
+    return float(np.finfo(x.dtype).tiny)
 
 
 def exactly(x: Array, value: Real) -> Array:
@@ -145,5 +146,6 @@ at_origin.defjvp(_at_origin_jvp, symbolic_zeros=True)
 
 def origin_slope(coefficient: Coefficient, *args: Array, log: bool) -> Array:
     """At x = 0, the size of the partial in x of the upper tail, or of its log."""
+    args = tuple(jnp.broadcast_arrays(*args))
     density = at_origin(1, coefficient, *args)
     return density / (1 - at_origin(0, coefficient, *args)) if log else density
