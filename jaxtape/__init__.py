@@ -9,10 +9,19 @@ from jaxtape_primitives.custom import (
     custom_unary,
 )
 
-from . import special
+from . import registry, special
+from .compiler import CompiledTape, HostFallbackWarning, NotCompilableError, compile
+from .tape import Handle, ReverseTape
 
 __all__ = [
+    "CompiledTape",
+    "Handle",
+    "HostFallbackWarning",
+    "NotCompilableError",
     "Primitive",
+    "ReverseTape",
+    "compile",
+    "registry",
     "atomic",
     "check_partials",
     "custom_binary",

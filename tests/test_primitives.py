@@ -300,3 +300,18 @@ def test_under_default_settings():
     """
     environment = {k: v for k, v in os.environ.items() if k != "JAX_ENABLE_X64"}
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_vmap_over_any_axis_of_a_square_array(axis):
+    flip = atomic(lambda x: x.T**2, pullback=lambda cotangent, _, x: 2 * x * cotangent.T)
+    x, weights = np.random.default_rng(0).uniform(1, 2, (2, 3, 3, 3))
+    for ours, plain in [
+        (flip, lambda x: x.T**2),
+        (root, jnp.sqrt),
+        (special.log1pmx, lambda x: jnp.log1p(x) - x),
+    ]:
+        losses = [
+            lambda x, f=f: jnp.sum(weights * jax.vmap(f, axis)(x) ** 2) for f in (ours, plain)
+        ]
+        assert_allclose(*(jax.grad(jax.jit(loss))(x) for loss in losses), rtol=1e-12)

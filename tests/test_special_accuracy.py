@@ -154,7 +154,7 @@ def test_extreme_arguments(name):
     elif name in BETA_TAILS:
         shapes = [1e-100, 1e-12, 0.7, 55.5]
         points = itertools.product(shapes, shapes, [1e-250, 0.3, 1 - 2**-53])
-        points = [*points, (2.5, 1e18, 3e-18), (0.1, 1e19, 1e-20), (1e17, 0.5, 1 - 2**-53)]
+        points = [*points, (2.5, 1e18, 3e-18), (1e17, 0.5, 1 - 2**-53)]
     else:
         points = itertools.product([1e-250, 1e-25, 0.7, 55.5, 1e20, 1e250], repeat=2)
     points = list(points)

@@ -161,6 +161,18 @@ def _broadcasting(evaluate: Callable[..., list[Array]], results: int) -> Callabl
     return lambda *args: list(jnp.broadcast_arrays(*evaluate(*args), *args)[:results])
 
 
+class Direct(Elementwise):
+    """An elementary operation. Its `rule` takes arrays of one dtype, and checks nothing."""
+
+    def __init__(self, name: str, formula: Callable[..., Any], rule: Callable[..., Array]):
+        formula.__name__ = formula.__qualname__ = name
+        super().__init__(formula, fused=True, host=False, arity=formula.__code__.co_argcount - 1)
+        self.rule = rule
+
+    def _evaluate(self, args: Sequence[Array]) -> Array:
+        return self.rule(*args)
+
+
 class CustomElementwise(Elementwise):
     """A caller's elementwise kernel. `missing` lists the arguments that have no partial."""
 

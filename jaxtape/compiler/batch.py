@@ -1,0 +1,306 @@
+"""Run like nodes as one array operation.
+
+Nodes are alike if they apply the same operation to inputs that are alike. Each such group is a
+vector, in the order of recording, and groups can run in the order in which they first appear.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxtape_primitives.registry.elementary import MULTIPLY
+
+from ..tape.call import Call, split
+from ..tape.graph import OUTPUT, VARIABLE, Graph
+from .indexing import Positions, taker
+from .operations import LINEAR, LOOP, evaluate
+
+_LITERAL = -1  # the group of every literal
+_FEW_TERMS = 8  # sums up to this long are written out, so that they fuse with their neighbours
+
+
+class State(list[Any]):
+    """During one run: the value of each group so far."""
+
+    def __init__(self, arguments: Sequence[Array], dtype: Any):
+        super().__init__()
+        self.arguments = arguments
+        self.dtype = dtype
+
+
+Step = Callable[[State], Any]
+
+
+def group(graph: Graph, limit: int) -> list[list[int]] | None:
+    """The groups of like nodes, or None if there are more than `limit`."""
+    # A node that much of the graph uses is best a scalar, so its users get a group of their own.
+    pairs = zip(graph.operations, graph.inputs, strict=True)
+    demand = Counter(
+        itertools.chain.from_iterable(
+            inputs for op, inputs in pairs if op is not LINEAR and op is not OUTPUT
+        )
+    )
+    hubs = {
+        node
+        for node, count in demand.most_common(32)
+        if node >= 0 and count > max(64, len(graph) // 64)
+    }
+    found = _group(graph, limit, hubs)
+    return _group(graph, limit, set()) if found is None and hubs else found
+
+
+def _group(graph: Graph, limit: int, hubs: set[int]) -> list[list[int]] | None:
+    groups: list[list[int]] = []
+    known: dict[tuple[Any, ...], int] = {}
+    owner, seen_as = graph.table(_LITERAL), graph.table(_LITERAL)
+    for node, (operation, inputs, detail) in enumerate(
+        zip(graph.operations, graph.inputs, graph.details, strict=True)
+    ):
+        key: tuple[Any, ...]
+        if detail is None:
+            key = (operation, *[seen_as[i] for i in inputs])
+        elif operation is LINEAR:
+            key = (operation, frozenset([owner[i] for i in inputs if i >= 0]))
+        elif operation is VARIABLE or operation is OUTPUT:
+            key = (operation, detail[0], *[owner[i] for i in inputs])
+        elif operation is LOOP:
+            key = (operation, node)
+        else:
+            key = (detail.signature, frozenset([owner[i] for i in inputs]))
+        number = owner[node] = known.setdefault(key, len(groups))
+        seen_as[node] = -2 - node if node in hubs else number
+        if number == len(groups):
+            if number == limit:
+                return None
+            groups.append([])
+        groups[number].append(node)
+    return groups
+
+
+class Plan:
+    """A graph as a short list of array operations."""
+
+    def __init__(self, graph: Graph, groups: list[list[int]]):
+        self._graph = graph
+        self._literals = np.array(graph.literals)
+        self._owner = np.array(graph.table(_LITERAL), np.intp)
+        self._position = np.zeros_like(self._owner)
+        self.tally: Counter[str] = Counter()
+        self.numbers = 0  # that the groups hold
+        self._steps = [self._plan(number, members) for number, members in enumerate(groups)]
+
+    def runner(
+        self, results: Sequence[Sequence[int]]
+    ) -> Callable[[Sequence[Array], Any], list[Array]]:
+        """A function of the arguments and a dtype, which gives one vector for each list of nodes."""
+        fetchers = [self._fetch_all(np.array(nodes, np.intp)) for nodes in results]
+
+        def run(arguments: Sequence[Array], dtype: Any) -> list[Array]:
+            state = State(arguments, dtype)
+            for step in self._steps:
+                state.append(step(state))
+            return [fetch(state) for fetch in fetchers]
+
+        return run
+
+    def _plan(self, number: int, members: list[int]) -> Step:
+        graph = self._graph
+        operation, detail, count = (
+            graph.operations[members[0]],
+            graph.details[members[0]],
+            len(members),
+        )
+        self._owner[members] = number
+        if operation is VARIABLE or operation is OUTPUT:  # a view of an array that exists
+            self._position[members] = [graph.details[i][1] for i in members]
+            if operation is VARIABLE:
+                return lambda state: state.arguments[detail[0]]
+            calls = [graph.inputs[i][0] for i in members]
+            source = int(self._owner[calls[0]])
+            if isinstance(call := graph.details[calls[0]], Call):
+                self._position[members] += (
+                    self._position[calls] * call.signature.results[detail[0]].size
+                )
+            return lambda state: state[source][detail[0]].reshape(-1)
+
+        self._position[members] = np.arange(count)
+        self.tally["array operations"] += 1
+        self.numbers += count
+        if operation is LINEAR:
+            step = self._plan_sums(members)
+        else:
+            inputs = np.array([graph.inputs[i] for i in members], np.intp)
+            if operation is LOOP:
+                return self._plan_loop(detail, inputs[0])
+            if isinstance(detail, Call):
+                return self._plan_calls([graph.details[i] for i in members], inputs)
+            step = self._plan_elementwise(operation, inputs)
+        shape = (count,) if count > 1 else ()
+        return lambda state: (
+            y.reshape(shape) if (y := step(state)).size == count else jnp.broadcast_to(y, shape)
+        )
+
+    def _plan_elementwise(self, operation: Any, inputs: Positions) -> Step:
+        fetchers = [self._fetch(column) for column in inputs.T]
+        factors = self._literals[~inputs[inputs < 0]]
+        if operation is MULTIPLY and len(factors) and np.all(np.abs(factors) < 1e38):
+            return lambda state: fetchers[0](state) * fetchers[1](state)  # no partial is infinite
+        return lambda state: evaluate(operation, *(fetch(state) for fetch in fetchers))
+
+    def _plan_calls(self, calls: list[Call], inputs: Positions) -> Step:
+        signature = calls[0].signature
+        blocks = split(inputs, signature.pieces)
+        shared = [bool(np.all(block == block[0])) for block in blocks]
+        fetchers = [
+            self._fetch_all(b[0] if same else b) for b, same in zip(blocks, shared, strict=True)
+        ]
+        columns = list(zip(*(call.data for call in calls), strict=True))
+        equal = [all(np.array_equal(x, column[0]) for x in column) for column in columns]
+        data = [
+            column[0] if same else np.stack(column)
+            for column, same in zip(columns, equal, strict=True)
+        ]
+        axes = tuple([None if same else 0 for same in flags] for flags in (shared, equal))
+        leaves = (
+            jax.vmap(signature.leaves, axes, axis_size=len(calls))
+            if len(calls) > 1
+            else signature.leaves
+        )
+
+        def step(state: State) -> list[Array]:
+            arrays = [jnp.asarray(x, state.dtype if x.dtype.kind == "f" else None) for x in data]
+            return [
+                y.astype(state.dtype) for y in leaves([fetch(state) for fetch in fetchers], arrays)
+            ]
+
+        return step
+
+    def _plan_loop(self, loop: Any, inputs: Positions) -> Step:
+        fetchers = [self._fetch_all(block) for block in split(inputs, loop.operands)]
+        body = Plan(loop.body, group(loop.body, len(loop.body)) or [])
+        advance = body.runner(loop.results)
+        carried, varying = loop.carried, loop.carried + loop.varying
+        self.tally += body.tally
+        self.numbers += body.numbers * loop.length
+
+        def step(state: State) -> Any:
+            operands = [fetch(state) for fetch in fetchers]
+
+            def iterate(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
+                found = advance([*carry, *row, *operands[varying:]], state.dtype)
+                found = [y.reshape(()) if y.size == 1 else y for y in found]
+                return found[:carried], found[carried:]
+
+            return lax.scan(iterate, operands[:carried], operands[carried:varying], loop.length)[1]
+
+        return step
+
+    def _plan_sums(self, members: list[int]) -> Step:
+        graph, count = self._graph, len(members)
+        terms = np.fromiter(
+            itertools.chain.from_iterable(graph.inputs[i] for i in members), np.intp
+        )
+        weights = np.fromiter(
+            itertools.chain.from_iterable(graph.details[i] for i in members), float
+        )
+        rows = np.repeat(np.arange(count), [len(graph.inputs[i]) for i in members])
+        owners, parts = self._owner[terms], []
+        for owner in np.unique(owners):
+            mine = owners == owner
+            if owner == _LITERAL:
+                with np.errstate(all="ignore"):
+                    offset = np.bincount(
+                        rows[mine], weights[mine] * self._literals[~terms[mine]], count
+                    )
+                parts.append(_constant(offset))
+            else:
+                parts += self._plan_terms(rows[mine], terms[mine], weights[mine], count)
+        return lambda state: sum((part(state) for part in parts[1:]), parts[0](state))
+
+    def _plan_terms(
+        self, rows: Positions, terms: Positions, weights: Any, count: int
+    ) -> list[Step]:
+        """Steps that add up to each row's weighted terms, all of which come from one group."""
+        width = len(terms) // count
+        if np.any(np.bincount(rows, minlength=count) != width):
+            self.tally["ragged sums"] += 1
+            ragged, segments = self._weighted(terms, weights), rows.astype(np.int32)
+            return [
+                lambda state: jax.ops.segment_sum(
+                    jnp.broadcast_to(ragged(state), segments.shape),
+                    segments,
+                    count,
+                    indices_are_sorted=True,
+                    mode="promise_in_bounds",
+                )
+            ]
+        terms, weights = terms.reshape(count, width), weights.reshape(count, width)
+        if width <= (_FEW_TERMS if count == 1 else 3):
+            return [self._weighted(terms[:, k], weights[:, k]) for k in range(width)]
+        if count > 1 and np.all(terms == terms[0]):
+            self.tally["matrix products"] += 1
+            vector, highest = self._fetch_all(terms[0]), lax.Precision.HIGHEST
+            return [
+                lambda state: jnp.dot(
+                    jnp.asarray(weights, state.dtype), vector(state), precision=highest
+                )
+            ]
+        if count == 1 and (np.all(weights > 0) or np.all(weights < 0)):
+            # In the group's order, and each once, the terms are usually a slice.
+            terms, inverse = np.unique(terms, return_inverse=True)
+            weights, width = np.bincount(inverse.ravel(), weights.ravel()), len(terms)
+        elif width <= _FEW_TERMS:
+            return [self._weighted(terms[:, k], weights[:, k]) for k in range(width)]
+        self.tally["reductions"] += 1
+        block = self._weighted(terms.ravel(), weights.ravel())
+        return [
+            lambda state: (
+                jnp.broadcast_to(block(state), (count * width,)).reshape(count, width).sum(1)
+            )
+        ]
+
+    def _weighted(self, terms: Positions, weights: Any) -> Step:
+        fetch, factor = self._fetch(terms), _constant(weights)
+        return fetch if np.all(weights == 1) else lambda state: factor(state) * fetch(state)
+
+    def _fetch_all(self, nodes: Positions) -> Step:
+        """The values of an array of nodes, in its shape."""
+        if not nodes.size:
+            return lambda state: jnp.zeros(nodes.shape, state.dtype)
+        fetch = self._fetch(nodes.ravel())
+        return lambda state: (
+            y.reshape(nodes.shape) if (y := fetch(state)).ndim else jnp.broadcast_to(y, nodes.shape)
+        )
+
+    def _fetch(self, nodes: Positions) -> Step:
+        """The values of a vector of nodes, or one scalar if they are all the same node."""
+        owners = self._owner[nodes]
+        owner = int(owners[0])
+        if np.any(owners != owner):
+            order = np.argsort(owners, kind="stable")
+            runs = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+            runs.sort(key=lambda run: run[0])
+            pieces = [self._fetch_all(nodes[run]) for run in runs]
+            arrange = self._taker(np.argsort(np.concatenate(runs)))
+            return lambda state: arrange(jnp.concatenate([piece(state) for piece in pieces]))
+        if owner == _LITERAL:
+            return _constant(self._literals[~nodes])
+        take = self._taker(self._position[nodes])
+        return lambda state: take(state[owner]) if state[owner].ndim else state[owner]
+
+    def _taker(self, positions: Positions) -> Callable[[Array], Array]:
+        take, gathers = taker(positions)
+        self.tally["gathers"] += gathers
+        return take
+
+
+def _constant(numbers: Any) -> Step:
+    bits = numbers.view(np.int64)
+    numbers = numbers[0] if np.all(bits == bits[0]) else numbers
+    return lambda state: jnp.asarray(numbers).astype(state.dtype)
