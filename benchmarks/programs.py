@@ -279,7 +279,7 @@ def random_graph(nodes, reach=math.inf):
             span = min(len(pool), reach)
             picks = [
                 len(pool) - 1 - int(w * span)
-                for w in ((u,) if len(kind) == 3 and kind != "add" or kind == "tanh" else (u, v))
+                for w in ((u,) if (len(kind) == 3 and kind != "add") or kind == "tanh" else (u, v))
             ]
             for i in picks:
                 unread.pop(i, None)

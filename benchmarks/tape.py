@@ -17,10 +17,10 @@ import casadi
 import jax
 import jax.numpy as jnp
 import numpy as np
-import programs
-from timing import Report, fastest
 
 import jaxtape
+import programs
+from timing import Report, fastest
 
 JUDGED_AT = 100_000
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import make_coefficients
@@ -55,3 +56,10 @@ def test_survival_example(tmp_path):
 def test_coefficients_come_from_their_script(capsys):
     make_coefficients.main()
     assert capsys.readouterr().out == Path(coefficients.__file__).read_text()
+
+
+def test_ported_tape_example():
+    example = runpy.run_path(str(ROOT / "examples" / "ported_tape.py"))
+    shape, _, scale = scipy.stats.gamma.fit(example["DATA"], floc=0)
+    assert_allclose(example["fit"](), [shape, 1 / scale], rtol=1e-6)
+    example["main"]()

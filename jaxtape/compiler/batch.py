@@ -4,6 +4,7 @@ Nodes are alike if they apply the same operation to inputs that are alike. Each 
 vector, in the order of recording, and groups can run in the order in which they first appear.
 """
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,12 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxtape_primitives.numerics.dual import stored
 from jaxtape_primitives.registry.elementary import MULTIPLY
 
 from ..tape.call import Call, split
 from ..tape.graph import OUTPUT, VARIABLE, Graph
 from .indexing import Positions, taker
-from .operations import LINEAR, LOOP, evaluate
+from .loop import Loop
+from .operations import LINEAR, LOOP, embed, evaluate
 
 _LITERAL = -1  # the group of every literal
 _FEW_TERMS = 8  # sums up to this long are written out, so that they fuse with their neighbours
@@ -39,20 +42,20 @@ Step = Callable[[State], Any]
 
 def group(graph: Graph, limit: int) -> list[list[int]] | None:
     """The groups of like nodes, or None if there are more than `limit`."""
-    # A node that much of the graph uses is best a scalar, so its users get a group of their own.
-    pairs = zip(graph.operations, graph.inputs, strict=True)
-    demand = Counter(
-        itertools.chain.from_iterable(
-            inputs for op, inputs in pairs if op is not LINEAR and op is not OUTPUT
-        )
-    )
-    hubs = {
-        node
-        for node, count in demand.most_common(32)
-        if node >= 0 and count > max(64, len(graph) // 64)
-    }
-    found = _group(graph, limit, hubs)
-    return _group(graph, limit, set()) if found is None and hubs else found
+    groups = _group(graph, limit, set())
+    hubs = {hub for members in groups or [] for hub in _hubs(graph, members)}
+    return (hubs and _group(graph, limit, hubs)) or groups
+
+
+def _hubs(graph: Graph, members: list[int]) -> set[int]:
+    """The few nodes that a large group combines with data, such as a mixture's means.
+
+    The users of each are better off as a group of their own, in which it is a scalar.
+    """
+    if len(members) < 256 or graph.details[members[0]] is not None:
+        return set()
+    sources = {i for node in members for i in graph.inputs[node] if i >= 0}
+    return sources if len(graph.inputs[members[0]]) < len(sources) <= _FEW_TERMS else set()
 
 
 def _group(graph: Graph, limit: int, hubs: set[int]) -> list[list[int]] | None:
@@ -93,6 +96,7 @@ class Plan:
         self._position = np.zeros_like(self._owner)
         self.tally: Counter[str] = Counter()
         self.numbers = 0  # that the groups hold
+        self._remake = [False] * len(groups)  # cheap functions of literals and scalars
         self._steps = [self._plan(number, members) for number, members in enumerate(groups)]
 
     def runner(
@@ -141,6 +145,9 @@ class Plan:
             if isinstance(detail, Call):
                 return self._plan_calls([graph.details[i] for i in members], inputs)
             step = self._plan_elementwise(operation, inputs)
+            self._remake[number] = not operation.expensive and all(
+                c[0] < 0 or np.all(c == c[0]) or self._remake[self._owner[c[0]]] for c in inputs.T
+            )
         shape = (count,) if count > 1 else ()
         return lambda state: (
             y.reshape(shape) if (y := step(state)).size == count else jnp.broadcast_to(y, shape)
@@ -174,30 +181,28 @@ class Plan:
         )
 
         def step(state: State) -> list[Array]:
-            arrays = [jnp.asarray(x, state.dtype if x.dtype.kind == "f" else None) for x in data]
+            arrays = [embed(x, state.dtype) for x in data]
             return [
                 y.astype(state.dtype) for y in leaves([fetch(state) for fetch in fetchers], arrays)
             ]
 
         return step
 
-    def _plan_loop(self, loop: Any, inputs: Positions) -> Step:
+    def _plan_loop(self, loop: Loop, inputs: Positions) -> Step:
         fetchers = [self._fetch_all(block) for block in split(inputs, loop.operands)]
         body = Plan(loop.body, group(loop.body, len(loop.body)) or [])
-        advance = body.runner(loop.results)
-        carried, varying = loop.carried, loop.carried + loop.varying
+        run = body.runner(loop.results)
         self.tally += body.tally
         self.numbers += body.numbers * loop.length
 
-        def step(state: State) -> Any:
-            operands = [fetch(state) for fetch in fetchers]
+        def step(state: State) -> list[Array]:
+            dtype = state.dtype
 
-            def iterate(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
-                found = advance([*carry, *row, *operands[varying:]], state.dtype)
-                found = [y.reshape(()) if y.size == 1 else y for y in found]
-                return found[:carried], found[carried:]
+            @jax.jit
+            def advance(*args: Array) -> list[Array]:
+                return [y.reshape(()) if y.size == 1 else y for y in run(args, dtype)]
 
-            return lax.scan(iterate, operands[:carried], operands[carried:varying], loop.length)[1]
+            return loop.run(advance, *(fetch(state) for fetch in fetchers))
 
         return step
 
@@ -211,7 +216,7 @@ class Plan:
         )
         rows = np.repeat(np.arange(count), [len(graph.inputs[i]) for i in members])
         owners, parts = self._owner[terms], []
-        for owner in np.unique(owners):
+        for owner in owners[np.sort(np.unique(owners, return_index=True)[1])]:
             mine = owners == owner
             if owner == _LITERAL:
                 with np.errstate(all="ignore"):
@@ -243,27 +248,53 @@ class Plan:
         terms, weights = terms.reshape(count, width), weights.reshape(count, width)
         if width <= (_FEW_TERMS if count == 1 else 3):
             return [self._weighted(terms[:, k], weights[:, k]) for k in range(width)]
-        if count > 1 and np.all(terms == terms[0]):
-            self.tally["matrix products"] += 1
-            vector, highest = self._fetch_all(terms[0]), lax.Precision.HIGHEST
-            return [
-                lambda state: jnp.dot(
-                    jnp.asarray(weights, state.dtype), vector(state), precision=highest
+        if count > 1 and (product := self._plan_product(terms, weights)):
+            return [product]
+        if count == 1:
+            # In the group's order, and each once, the terms are usually a slice. Weights of
+            # both signs stay apart, since inf - inf is NaN.
+            distinct, inverse = np.unique(terms.ravel(), return_inverse=True)
+            if len(distinct) == width or np.all(weights > 0) or np.all(weights < 0):
+                terms, weights, width = (
+                    distinct,
+                    np.bincount(inverse, weights.ravel()),
+                    len(distinct),
                 )
-            ]
-        if count == 1 and (np.all(weights > 0) or np.all(weights < 0)):
-            # In the group's order, and each once, the terms are usually a slice.
-            terms, inverse = np.unique(terms, return_inverse=True)
-            weights, width = np.bincount(inverse.ravel(), weights.ravel()), len(terms)
-        elif width <= _FEW_TERMS:
+        elif width <= _FEW_TERMS and np.any(np.diff(self._position[terms.ravel()]) != 1):
             return [self._weighted(terms[:, k], weights[:, k]) for k in range(width)]
         self.tally["reductions"] += 1
         block = self._weighted(terms.ravel(), weights.ravel())
-        return [
-            lambda state: (
-                jnp.broadcast_to(block(state), (count * width,)).reshape(count, width).sum(1)
+        if count == 1:
+            return [lambda state: jnp.broadcast_to(block(state), (width,)).sum()]
+
+        def row_sums(state: State) -> Array:  # XLA reduces a short last axis slowly
+            rows = jnp.broadcast_to(block(state), (count * width,)).reshape(count, width)
+            return _dot(stored(rows), jnp.ones(width, state.dtype))
+
+        return [row_sums]
+
+    def _plan_product(self, terms: Positions, weights: Any) -> Step | None:
+        """A matrix product, if each row of weights meets the same few rows of terms in turn."""
+        count, width = terms.shape
+        repeats = np.flatnonzero(np.all(terms[1:] == terms[0], 1))
+        columns = int(repeats[0]) + 1 if len(repeats) else 0
+        if not columns or count % columns:
+            return None
+        terms, weights = (x.reshape(-1, columns, width) for x in (terms, weights))
+        if np.any(terms != terms[0]) or np.any(weights != weights[:, :1]):
+            return None
+        self.tally["matrix products"] += 1
+        matrix = weights[:, 0]
+        if columns == 1:
+            varies = np.any(matrix != matrix[0], 0)  # an intercept needs no column
+            dense, level = np.ascontiguousarray(matrix[:, varies]), matrix[0, ~varies]
+            sloped, flat = (self._fetch_all(terms[0, 0, mask]) for mask in (varies, ~varies))
+            return lambda state: (
+                _dot(embed(dense, state.dtype), sloped(state))
+                + jnp.sum(embed(level, state.dtype) * flat(state))
             )
-        ]
+        fetch = self._fetch_all(terms[0])
+        return lambda state: _dot(embed(matrix, state.dtype), fetch(state).T).ravel()
 
     def _weighted(self, terms: Positions, weights: Any) -> Step:
         fetch, factor = self._fetch(terms), _constant(weights)
@@ -291,7 +322,13 @@ class Plan:
             return lambda state: arrange(jnp.concatenate([piece(state) for piece in pieces]))
         if owner == _LITERAL:
             return _constant(self._literals[~nodes])
-        take = self._taker(self._position[nodes])
+        take, gathers = taker(self._position[nodes])
+        if gathers and len(nodes) > 64 and self._remake[owner]:
+            # Equal data merged these nodes. Computing them again costs less than a gather.
+            graph = self._graph
+            inputs = np.array([graph.inputs[i] for i in nodes.tolist()], np.intp)
+            return self._plan_elementwise(graph.operations[nodes[0]], inputs)
+        self.tally["gathers"] += gathers
         return lambda state: take(state[owner]) if state[owner].ndim else state[owner]
 
     def _taker(self, positions: Positions) -> Callable[[Array], Array]:
@@ -300,7 +337,14 @@ class Plan:
         return take
 
 
+def _dot(left: Array, right: Array) -> Array:
+    """Accelerators round float32 products unless told not to. Telling the CPU slows it."""
+    exact = functools.partial(jnp.dot, precision=lax.Precision.HIGHEST)
+    product: Array = lax.platform_dependent(left, right, cpu=jnp.dot, default=exact)
+    return product
+
+
 def _constant(numbers: Any) -> Step:
     bits = numbers.view(np.int64)
     numbers = numbers[0] if np.all(bits == bits[0]) else numbers
-    return lambda state: jnp.asarray(numbers).astype(state.dtype)
+    return lambda state: embed(numbers, state.dtype)

@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from typing import Any
 
 import jax
 import jax.numpy as jnp

@@ -40,7 +40,9 @@ def taker(positions: Positions) -> tuple[Callable[[Array], Array], bool]:
             block = jnp.pad(block[..., : length * step], [(0, 0)] * (block.ndim - 1) + [(0, short)])
             block = block.reshape(*block.shape[:-1], length, step)
         block = block[..., 0].transpose(np.argsort(moving))
-        return lax.broadcast_in_dim(block, [n for n, _ in axes], sorted(moving)).reshape(count)
+        grid = lax.broadcast_in_dim(block, [n for n, _ in axes], sorted(moving))
+        # Fused into a flat loop, the grid would cost a division for each element.
+        return lax.optimization_barrier(grid).reshape(count)
 
     return take, False
 

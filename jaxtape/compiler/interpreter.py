@@ -18,6 +18,7 @@ from jaxtape_primitives.custom.linear import broadcast_like, scale, vary_like
 from jaxtape_primitives.registry import Operation
 from jaxtape_primitives.registry.elementary import on_arrays
 
+from .operations import embed
 from .schedule import Calls, Schedule
 
 # Stands for a partial that does not exist, as in the side that `where` does not take. Unlike a
@@ -122,10 +123,7 @@ def _in_phases(
 
 
 def _call_operands(calls: Calls, values: Array, index: Array) -> tuple[Array, list[Array]]:
-    data = [
-        _row(jnp.asarray(x, values.dtype if x.dtype.kind == "f" else None), index)
-        for x in calls.data
-    ]
+    data = [_row(embed(x, values.dtype), index) for x in calls.data]
     return _take(values, _row(calls.inputs, index)), data
 
 
@@ -152,7 +150,7 @@ def _forward(schedule: Schedule, x: Array, differentiate: bool) -> tuple[Array, 
         results = calls.signature.flat_value(*_call_operands(calls, values, index))
         return _put(values, results, _row(calls.starts, index)), partials
 
-    known = jnp.concatenate([x, vary_like(jnp.asarray(schedule.literals).astype(x.dtype), x)])
+    known = jnp.concatenate([x, vary_like(embed(schedule.literals, x.dtype), x)])
     blank = vary_like(jnp.zeros(len(schedule.operands) * width, x.dtype), x)
     state = (
         jnp.pad(known, (0, schedule.slots - known.size)),

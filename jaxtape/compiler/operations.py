@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxtape_primitives.custom.primitive import Direct
@@ -26,6 +28,15 @@ SLOPE = declare(
 )
 LINEAR = structural("linear", Kind.REDUCTION)  # detail: a finite coefficient for each input
 LOOP = structural("loop", Kind.CUMULATIVE)  # detail: a Loop; OUTPUT nodes hold its results
+
+
+def embed(numbers: Any, dtype: Any) -> Array:
+    """Data as a constant of the program. Floats take `dtype` first, so that no double is left."""
+    numbers = np.asarray(numbers)
+    with np.errstate(over="ignore"):
+        return jnp.asarray(
+            numbers.astype(dtype if numbers.dtype.kind == "f" else jnp.result_type(numbers))
+        )
 
 
 def evaluate(operation: Operation, *args: Array) -> Any:

@@ -8,7 +8,7 @@ from jax import Array
 
 from ..tape.call import Call, split
 from ..tape.graph import OUTPUT, VARIABLE, Graph
-from .operations import LINEAR, evaluate
+from .operations import LINEAR, embed, evaluate
 
 
 def plain_replay(graph: Graph) -> Callable[[Array], list[Array]]:
@@ -18,7 +18,7 @@ def plain_replay(graph: Graph) -> Callable[[Array], list[Array]]:
         values: list[Any] = []
 
         def read(node: int) -> Any:
-            return values[node] if node >= 0 else jnp.asarray(graph.literals[~node], x.dtype)
+            return values[node] if node >= 0 else embed(graph.literals[~node], x.dtype)
 
         for operation, inputs, detail in zip(
             graph.operations, graph.inputs, graph.details, strict=True
@@ -32,7 +32,9 @@ def plain_replay(graph: Graph) -> Callable[[Array], list[Array]]:
                 values.append(args[0][detail[0]].ravel()[detail[1]])
             elif isinstance(detail, Call):
                 pieces = split(jnp.array(args, x.dtype), detail.signature.pieces)
-                values.append(detail.signature.leaves(pieces, detail.data))
+                values.append(
+                    detail.signature.leaves(pieces, [embed(y, x.dtype) for y in detail.data])
+                )
             else:
                 values.append(evaluate(operation, *args))
         return [read(i) for i in graph.outputs]

@@ -16,7 +16,6 @@ from jaxtape_primitives.registry.elementary import SUBTRACT, on_floats
 from jaxtape_primitives.registry.table import SUM
 
 from ..tape import Handle, ReverseTape
-from ..tape.call import Call, Operand, signature
 from ..tape.graph import CONSTANT, NOWHERE, Graph, Origin
 from ..tape.record import Transcript
 from .operations import DETACH
@@ -80,7 +79,8 @@ class RecordingTape(ReverseTape):
             self._catch_up()
         return self.transcript.nodes[handle]
 
-    def compute(self, operation: Operation, *operands: Any) -> Value:
+    def compute(self, operation: Operation, *operands: Any, ufunc: Any = None) -> Value:
+        """Record arithmetic on values. A ufunc gives the number that an eager run would see."""
         operation.check_arity(len(operands))
         graph = self.transcript.graph
         numbers = [x.number if type(x) is Value else float(x) for x in operands]
@@ -88,10 +88,8 @@ class RecordingTape(ReverseTape):
             self._own(x).node if type(x) is Value else graph.literals.add(number)
             for x, number in zip(operands, numbers, strict=True)
         ]
-        if operation.formula:
-            number = on_floats(operation.formula, *numbers)[0]
-        else:
-            (number,) = Call(signature(operation, (Operand(()),) * len(numbers)), ()).value(numbers)
+        formula: Any = operation.formula
+        number = float(ufunc(*numbers)) if ufunc else on_floats(formula, *numbers)[0]
         return Value(self, graph.add(operation, tuple(inputs), self._here()), number)
 
     def guard(self, operation: Operation, left: Any, right: Any) -> bool:

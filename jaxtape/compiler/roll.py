@@ -17,29 +17,13 @@ from jaxtape_primitives.registry.elementary import MULTIPLY
 from ..tape.call import Call, Operand
 from ..tape.graph import OUTPUT, VARIABLE, Graph
 from .indexing import Positions
+from .loop import Loop
 from .operations import LINEAR, LOOP
 
 _LEAST_STEPS = 6
 _LONGEST_LAG = 32  # steps back that a loop carries
 _MOST_SEARCHES = 64
 _SCALAR_BODY = 48  # a larger body takes its inputs as vectors, so that its nodes batch
-
-
-@dataclass(frozen=True, eq=False)
-class Loop:
-    """The detail of a LOOP node, whose inputs make up `operands`.
-
-    The first `carried` operands are the starting state, the next `varying` have a row for each
-    step, and the rest do not change. They are the arguments of `body`, and its `results` are
-    the next state, then what each step outputs.
-    """
-
-    body: Graph
-    length: int
-    operands: list[Operand]
-    carried: int
-    varying: int
-    results: list[list[int]]
 
 
 @dataclass(frozen=True)
@@ -186,7 +170,8 @@ class _Search:
         # What does not move with the step must be known before the loop starts.
         known = np.all(ranks[first : first + count, ~moving] < start, 1)
         count = count if known.all() else int(np.argmin(known))
-        if count < _LEAST_STEPS or start + count * period <= middle:
+        lag = -(reach[moving].min(initial=0) // period)
+        if count < max(_LEAST_STEPS, 3 * lag) or start + count * period <= middle:
             return None
         ends = self._ends[start : start + period + 1] - self._ends[start]
         return _Stretch(
@@ -263,6 +248,7 @@ class _Body:
         self._period, self._kept = stretch.nodes.shape[1], set(kept)
         self._body = Graph(graph.literals)
         self._made: dict[int, int] = {}  # slot -> body node
+        self._waits: list[float] = []
         # What the body reads, by role: key -> (body node, the outer nodes that supply it)
         self._reads: dict[str, dict[Any, tuple[int, Any]]] = {
             role: {} for role in ("state", "row", "data", "fixed")
@@ -298,12 +284,23 @@ class _Body:
             return self._body.copy(graph, nodes[0], tuple(inputs))
         weights = np.array([graph.details[node] for node in nodes])
         for k in np.flatnonzero(np.any(weights != weights[0], 0)):
-            factors = np.array([graph.literals.add(w) for w in weights[:, k].tolist()])
-            inputs[k] = self._body.add(MULTIPLY, (self._external(factors), inputs[k]))
+            column = np.array([graph.literals.add(w) for w in weights[:, k].tolist()])
+            inputs[k] = self._body.add(MULTIPLY, (self._external(column), inputs[k]))
             weights[0, k] = 1
-        return self._body.add(
-            LINEAR, tuple(inputs), graph.origins[nodes[0]], tuple(weights[0].tolist())
+        # The term that waits longest for the step before is added last.
+        terms = sorted(
+            zip(inputs, weights[0].tolist(), strict=True), key=lambda term: self._wait(term[0])
         )
+        sources, factors = zip(*terms, strict=True)
+        return self._body.add(LINEAR, sources, graph.origins[nodes[0]], factors)
+
+    def _wait(self, node: int) -> float:
+        """The place of the newest state that a body node depends on."""
+        places = {made: back for back, (made, _) in self._reads["state"].items()}
+        for new in range(len(self._waits), len(self._body)):
+            earlier = (self._waits[i] for i in self._body.inputs[new] if i >= 0)
+            self._waits.append(max(earlier, default=places.get(new, -np.inf)))
+        return self._waits[node] if node >= 0 else -np.inf
 
     def finish(self, outputs: list[int]) -> tuple[Loop, Positions]:
         """The loop that outputs these slots, and its inputs in the outer graph."""

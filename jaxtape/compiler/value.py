@@ -18,7 +18,7 @@ _COMPARISONS = {operation.name for operation in ops.COMPARISONS}
 
 
 class Recorder(Protocol):
-    def compute(self, operation: Operation, *operands: Any) -> Value: ...
+    def compute(self, operation: Operation, *operands: Any, ufunc: Any = None) -> Value: ...
     def guard(self, operation: Operation, left: Any, right: Any) -> bool: ...
     def escape(self, how: str) -> None: ...
 
@@ -57,27 +57,28 @@ class Value:
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if method == "__call__" and not options and (function := self._recorded(name)):
+        if method == "__call__" and not options and (function := self._recorded(ufunc)):
             if all(isinstance(x, Value | float | int | np.generic) for x in inputs):
                 return function(*inputs)
             return np.frompyfunc(function, len(inputs), 1)(*(np.array(x, object) for x in inputs))
-        self.recorder.escape(f"the ufunc {name}")
+        self.recorder.escape(f"the ufunc {ufunc.__name__}")
         plain = [x.number if isinstance(x, Value) else x for x in inputs]
         return getattr(ufunc, method)(*plain, **options)
 
     def __getattr__(self, name: str) -> Any:
         # On an array of objects, NumPy calls the method that has the ufunc's name.
-        if isinstance(getattr(np, name, None), np.ufunc) and (function := self._recorded(name)):
+        if isinstance(ufunc := getattr(np, name, None), np.ufunc) and (
+            function := self._recorded(ufunc)
+        ):
             return lambda *others: function(self, *others)
         if name.startswith("_") or not hasattr(float, name):
             raise AttributeError(f"'float' object has no attribute {name!r}")
         self.recorder.escape(f"float.{name}")
         return getattr(self.number, name)
 
-    def _recorded(self, name: str) -> Callable[..., Any] | None:
+    def _recorded(self, ufunc: np.ufunc) -> Callable[..., Any] | None:
         """The stand-in for a ufunc, if the registry has one."""
-        recorder = self.recorder
+        recorder, name = self.recorder, ufunc.__name__
         if name == "isnan":
             return lambda x: recorder.guard(ops.NOT_EQUAL, x, x)
         if name in ("isfinite", "isinf"):
@@ -88,7 +89,7 @@ class Value:
         operation = registry.describe(name)
         if name in _COMPARISONS:
             return lambda a, b: recorder.guard(operation, a, b)
-        return lambda *operands: recorder.compute(operation, *operands)
+        return lambda *operands: recorder.compute(operation, *operands, ufunc=ufunc)
 
 
 numbers.Real.register(Value)

@@ -1,6 +1,5 @@
 """The operations of the handle tape."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from sys import _getframe
 from typing import Any
@@ -221,7 +220,7 @@ class ReverseTape(Storage):
                 type(operand) is not Handle
                 and getattr(operand, "dtype", object) != object
                 and np.ndim(operand)
-            ):  # noqa: E721
+            ):
                 array = np.array(as_array(operand, f"An operand of {operation.name}"))
                 if array.dtype.kind != "f" or array.size > _SMALL_DATA:
                     data.append(array.astype(float) if array.dtype.kind == "f" else array)

@@ -110,11 +110,14 @@ def log(x: Dual) -> Dual:
 
 
 def log1p(x: Dual) -> Dual:
-    # jnp.log1p is 120 ulp off near -0.41 on JAX 0.10. This corrects log for the rounding of
-    # 1 + x instead, and `abs` stops XLA from simplifying (1 + x) - 1.
     u = 1 + x.value
-    correction = jnp.where(jnp.abs(x.value) < 1, (x.value - (jnp.abs(u) - 1)) / u, 0)
-    return Dual(jnp.log(u) + correction, {i: slope / u for i, slope in x.slopes.items()})
+    if jax.__version_info__ >= (0, 12, 2):
+        value = jnp.log1p(x.value)
+    else:
+        # There jnp.log1p is 120 ulp off near -0.41. This corrects log for the rounding of 1 + x
+        # instead, and `abs` stops XLA from simplifying (1 + x) - 1.
+        value = jnp.log(u) + jnp.where(jnp.abs(x.value) < 1, (x.value - (jnp.abs(u) - 1)) / u, 0)
+    return Dual(value, {i: slope / u for i, slope in x.slopes.items()})
 
 
 def sqrt(x: Dual) -> Dual:
