@@ -3,6 +3,7 @@
 python scripts/make_coefficients.py > primitives/jaxtape_primitives/special/coefficients.py
 """
 
+import math
 from fractions import Fraction
 
 import mpmath as mp
@@ -11,6 +12,9 @@ import mpmath as mp
 TOLERANCES = {"float32": mp.mpf(2) ** -27, "float64": mp.mpf(2) ** -58}
 STIRLING_FROM = 4
 UNIFORM_ORDER = 24
+MILLS_SCALE = 4
+DEBYE_ORDER = 20
+STUDENT_ORDER = 12
 DIGITS = 60
 with mp.workdps(DIGITS):
     DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
@@ -38,6 +42,34 @@ def sinc(w):
     return mp.sincpi(mp.sqrt(w))
 
 
+def mills_excess(t):
+    z = MILLS_SCALE * (1 + t) / (1 - t)
+    with mp.workdps(2 * DIGITS):
+        return (mp.npdf(z) / mp.ncdf(-z) - z) * (z + MILLS_SCALE)
+
+
+def normal_quantile(y):
+    """The x > 0 at which the upper tail is exp(-y)."""
+    return mp.findroot(lambda x: mp.log(mp.ncdf(-x)) + y, mp.sqrt(y))
+
+
+def ndtri_centre(t):
+    width = mp.sqrt(-mp.expm1(-t - 2))
+    return normal_quantile(t + 2 + mp.log(2 * (1 + width))) / width
+
+
+def ndtri_tail(t):
+    return normal_quantile((t + 0.425) ** -4) * (t + 0.425) ** 2
+
+
+def lambert_branch(p):
+    return (
+        (1 + mp.lambertw((p * p / 2 - 1) / mp.e, 0 if p > 0 else -1).real) / p
+        if abs(p) > 1e-20
+        else 1
+    )
+
+
 # name -> (function, low, high, what it is)
 FITS = {
     "STIRLING": (
@@ -50,6 +82,25 @@ FITS = {
     "DIGAMMA": (digamma, -HALF, HALF, "digamma(x) / (x - root) on [1, 2], in x - 1.5"),
     "ATANH": (atanh, 0, 1 / 9, "(atanh(v) - v) / v^3 for |v| <= 1/3, in v^2"),
     "SINC": (sinc, 0, HALF**2, "sin(pi r) / (pi r) for |r| <= 1/2, in r^2"),
+    "MILLS": (mills_excess, -1, 1, "(normal hazard - z)(z + 4), in (z - 4) / (z + 4)"),
+    "NDTRI_CENTRE": (
+        ndtri_centre,
+        -2,
+        2,
+        "ndtri(p) / (2p - 1), in w - 2 for w = -log(4p(1 - p)) <= 4",
+    ),
+    "NDTRI_TAIL": (
+        ndtri_tail,
+        -0.235,
+        0.235,
+        "|ndtri(p)| / sqrt(y), in y^(-1/4) - 0.425 for y = -log(p) in [5.3, 760]",
+    ),
+    "LAMBERT": (
+        lambert_branch,
+        -HALF,
+        HALF,
+        "(1 + W(x)) / p, in p = +-sqrt(2 (e x + 1)) for |p| <= 1/2",
+    ),
 }
 
 
@@ -100,6 +151,30 @@ def uniform(order):
     return [[float(c) for c in row] for row in inverse]
 
 
+def debye(order):
+    """Debye's polynomials (DLMF 10.41.10). Entry [k][j] multiplies p^(k + 2j) in U_k(p)."""
+    rows = [[Fraction(1)]]
+    for k in range(order):
+        row = [Fraction(0)] * (k + 2)
+        for j, c in enumerate(rows[k]):
+            n = k + 2 * j
+            row[j] += c * (Fraction(n, 2) + Fraction(1, 8 * (n + 1)))
+            row[j + 1] -= c * (Fraction(n, 2) + Fraction(5, 8 * (n + 3)))
+        rows.append(row)
+    return [[float(c) for c in row] for row in rows]
+
+
+def student(order):
+    """The Taylor coefficients of (sinh(s/2) / (s/2))^(-1/2) in s^2, by the rule for powers."""
+    base = [Fraction(1, 4**k * math.factorial(2 * k + 1)) for k in range(order + 1)]
+    found = [Fraction(1)]
+    for n in range(1, order + 1):
+        found.append(
+            sum((Fraction(k, 2) - n) * base[k] * found[n - k] for k in range(1, n + 1)) / n
+        )
+    return [float(c) for c in found]
+
+
 def wrapped(numbers, indent):
     rows = [numbers[i : i + 3] for i in range(0, len(numbers), 3)]
     return "".join(" " * indent + " ".join(f"{c!r}," for c in row) + "\n" for row in rows)
@@ -110,6 +185,8 @@ def main():
     print('"""Written by scripts/make_coefficients.py. Constant terms come first."""\n')
     print("# fmt: off")
     print(f"STIRLING_FROM = {STIRLING_FROM}")
+    print(f"MILLS_SCALE = {MILLS_SCALE}")
+    print(f"INVERSE_E_REST = {float(1 / mp.e - float(1 / mp.e))!r}")
     print(f"DIGAMMA_ROOT = {float(DIGAMMA_ROOT)!r}")
     print(f"DIGAMMA_ROOT_REST = {float(DIGAMMA_ROOT - float(DIGAMMA_ROOT))!r}")
     for name, (function, low, high, meaning) in FITS.items():
@@ -117,10 +194,17 @@ def main():
         for dtype, tolerance in TOLERANCES.items():
             print(f'    "{dtype}": (\n{wrapped(fit(function, low, high, tolerance), 8)}    ),')
         print("}")
-    print("\n# Entry [n][j] multiplies t^n s^(n - 2j) k^j in g(t). See uniform.py.\nUNIFORM = (")
-    for row in uniform(UNIFORM_ORDER):
-        print(f"    (\n{wrapped(row, 8)}    ),")
-    print(")")
+    for name, rows, meaning in [
+        ("UNIFORM", uniform(UNIFORM_ORDER), "t^n s^(n - 2j) k^j in g(t). See uniform.py"),
+        ("DEBYE", debye(DEBYE_ORDER), "p^(n + 2j) in Debye's polynomial U_n(p)"),
+    ]:
+        print(f"\n# Entry [n][j] multiplies {meaning}.\n{name} = (")
+        for row in rows:
+            print(f"    (\n{wrapped(row, 8)}    ),")
+        print(")")
+    print(
+        f"\n# (sinh(s/2) / (s/2))^(-1/2), in s^2\nSTUDENT = (\n{wrapped(student(STUDENT_ORDER), 4)})"
+    )
 
 
 if __name__ == "__main__":

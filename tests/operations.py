@@ -84,6 +84,18 @@ def arb_log_sum(a, b):
 
 
 SPECIAL_POINTS = {
+    **dict.fromkeys(["gammaincinv", "gammainccinv", "stdtrit"], (2.5, 0.25)),
+    **dict.fromkeys(["betaincinv", "betainccinv"], (2.5, 4.0, 0.25)),
+    **dict.fromkeys(["stdtr", "log_stdtr"], (4.0, -1.5)),
+    **dict.fromkeys(["erfcx", "ndtr", "log_ndtr", "ndtri", "lambertw"], (0.75,)),
+    **dict.fromkeys(["bivariate_ndtr", "log_bivariate_ndtr"], (0.5, -1.0, 0.25)),
+    **dict.fromkeys(["iv", "ive", "log_iv", "kv", "kve", "log_kv", "iv_ratio"], (0.75, 2.5)),
+    **dict.fromkeys(["chndtr", "chndtrc", "log_chndtr", "log_chndtrc"], (3.0, 2.0, 1.5)),
+    **dict.fromkeys(["log_ndtr_interval", "owens_t"], (0.5, 2.0)),
+    "ndtri_exp": (-2.0,),
+    "zeta": (2.5, 1.5),
+    "hyp1f1": (3.25, 1.5, -4.0),
+    "hyp2f1": (0.75, 1.5, 2.25, -2.0),
     "gammaln": (2.5,),
     "digamma": (2.5,),
     "betaln": (2.0, 3.5),

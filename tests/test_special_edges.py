@@ -8,13 +8,15 @@ import pytest
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy import inf, nan
+from numpy import inf, nan, pi
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import exp1, psi
+from scipy.special import exp1, iv, ivp, ndtr, psi, zeta
 
 from jaxtape import special
-from oracle import hessians, value_and_partials
+from operations import OPERATIONS
+from oracle import hessians, value_and_partials, values
 
+PEAK = (2 * pi) ** -0.5
 ODD = [-inf, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, inf, nan]
 
 # name -> rows of (arguments, value and partials). The limits are worked out by hand.
@@ -67,6 +69,114 @@ LIMITS = {
     "log_betaincc": [
         ((2, 3, 1), (-inf, psi(5) - psi(2), -inf, -inf)),
         ((1, 2.5, 0), (0, 0, 0, -2.5)),
+    ],
+    "gammaincinv": [
+        ((0.5, 0), (0, 0, 0)),
+        ((1, 0), (0, 0, 1)),
+        ((2, 0), (0, 0, inf)),
+        ((2, 1), (inf, inf, inf)),
+        ((2, 1.5), (nan,) * 3),
+        ((1e-9, 0.5), (0, 0, 0)),
+    ],
+    "gammainccinv": [((1, 1), (0, 0, -1)), ((2, 0), (inf, inf, -inf))],
+    "betaincinv": [
+        ((1, 4, 0), (0, 0, 0, 0.25)),
+        ((2, 3, 1), (1, 0, 0, inf)),
+        ((inf, 3, 0.5), (1, 0, 0, 0)),
+        ((-1, 3, 0.5), (nan,) * 4),
+    ],
+    "betainccinv": [((4, 1, 0), (1, 0, 0, -0.25))],
+    "stdtr": [
+        ((1, 0), (0.5, 0, 1 / pi)),
+        ((inf, 0), (0.5, 0, PEAK)),
+        ((inf, -3), (ndtr(-3), 0, PEAK * np.exp(-4.5))),
+        ((3, inf), (1, 0, 0)),
+        ((3, -inf), (0, 0, 0)),
+        ((0, 1), (nan,) * 3),
+    ],
+    "log_stdtr": [
+        ((1, 0), (-np.log(2), 0, 2 / pi)),
+        ((3, -inf), (-inf, -inf, 0)),
+        ((3, inf), (0, 0, 0)),
+    ],
+    "stdtrit": [
+        ((1, 0.5), (0, 0, pi)),
+        ((inf, 0.5), (0, 0, 1 / PEAK)),
+        ((inf, ndtr(-1)), (-1, 0, np.exp(0.5) / PEAK)),
+        ((3, 0), (-inf, inf, inf)),
+        ((3, 1), (inf, -inf, inf)),
+    ],
+    "erfcx": [((inf,), (0, 0)), ((-inf,), (inf, -inf)), ((0,), (1, -2 / pi**0.5))],
+    "ndtr": [((inf,), (1, 0)), ((-inf,), (0, 0)), ((nan,), (nan, nan))],
+    "log_ndtr": [((inf,), (0, 0)), ((-inf,), (-inf, inf))],
+    "ndtri": [((0,), (-inf, inf)), ((1,), (inf, inf)), ((0.5,), (0, 1 / PEAK)), ((2,), (nan, nan))],
+    "ndtri_exp": [((0,), (inf, inf)), ((-inf,), (-inf, 0)), ((1,), (nan, nan))],
+    "log_ndtr_interval": [
+        ((-inf, inf), (0, 0, 0)),
+        ((0, inf), (-np.log(2), -2 * PEAK, 0)),
+        ((-inf, 0), (-np.log(2), 0, 2 * PEAK)),
+        ((1, 1), (-inf, -inf, inf)),
+        ((2, 1), (nan,) * 3),
+    ],
+    "owens_t": [
+        ((0, 1), (1 / 8, 0, 1 / (4 * pi))),
+        ((0, 0), (0, 0, 1 / (2 * pi))),
+        ((1, inf), (ndtr(-1) / 2, -PEAK * np.exp(-0.5) / 2, 0)),
+        ((inf, 2), (0, 0, 0)),
+    ],
+    "bivariate_ndtr": [
+        ((0, 0, 0), (0.25, PEAK / 2, PEAK / 2, PEAK**2)),
+        ((0, inf, 0.3), (0.5, PEAK, 0, 0)),
+        ((inf, inf, 0.3), (1, 0, 0, 0)),
+        ((-inf, 1, 0.3), (0, 0, 0, 0)),
+        ((0, 1, 1), (0.5, PEAK, 0, 0)),
+        ((0, -1, -1), (0, 0, 0, 0)),
+        ((0, 1, -1), (ndtr(1) - 0.5, PEAK, PEAK * np.exp(-0.5), 0)),
+        ((0, 0, 1.5), (nan,) * 4),
+    ],
+    "iv": [
+        ((0, 0), (1, -inf, 0)),
+        ((1, 0), (0, 0, 0.5)),
+        ((0.5, 0), (0, 0, inf)),
+        ((2, 0), (0, 0, 0)),
+        ((1, -2), (-iv(1, 2), nan, ivp(1, 2))),
+        ((0.5, -2), (nan,) * 3),
+        ((1, inf), (inf, -inf, inf)),
+    ],
+    "ive": [((0, 0), (1, -inf, -1)), ((2, inf), (0, 0, 0))],
+    "log_iv": [((0, 0), (0, -inf, 0)), ((2, 0), (-inf, -inf, inf)), ((2, inf), (inf, 0, 1))],
+    "kv": [((1, 0), (inf, inf, -inf)), ((1, inf), (0, 0, 0)), ((1, -1), (nan,) * 3)],
+    "log_kv": [((0, 0), (inf, 0, -inf)), ((-1, inf), (-inf, 0, -1))],
+    "iv_ratio": [((1, 0), (0, 0, 0.25)), ((1, inf), (1, 0, 0))],
+    "chndtr": [
+        ((0, 2, 2), (0, np.exp(-1) / 2, 0, 0)),
+        ((0, 1, 2), (0, inf, 0, 0)),
+        ((inf, 2, 2), (1, 0, 0, 0)),
+        ((1, 2, inf), (0, 0, 0, 0)),
+        ((-1, 2, 2), (nan,) * 4),
+    ],
+    "log_chndtrc": [((0, 3, 2), (0, 0, 0, 0))],
+    "lambertw": [
+        ((0,), (0, 1)),
+        ((-1 / np.e,), (-1, inf)),
+        ((inf,), (inf, 0)),
+        ((-1,), (nan, nan)),
+    ],
+    "zeta": [
+        ((2, 0), (inf, inf, -inf)),
+        ((2, inf), (0, 0, 0)),
+        ((0.5, 1), (nan,) * 3),
+        ((2, -0.5), (4 + pi**2 / 2, nan, -2 * (zeta(3, 0.5) - 8))),
+    ],
+    "hyp1f1": [
+        ((2, 4, 0), (1, 0, 0, 0.5)),
+        ((1, -2, 1), (inf, nan, nan, nan)),
+        ((1, 2, nan), (nan,) * 4),
+    ],
+    "hyp2f1": [
+        ((2, 3, 4, 0), (1, 0, 0, 0, 1.5)),
+        ((1, 1, 3, 1), (2, 2, 2, -1, inf)),
+        ((1, 1, 3, 2), (nan,) * 5),
     ],
     "gammaln": [((0,), (inf, -inf)), ((inf,), (inf, inf)), ((-3,), (inf, nan))],
     "digamma": [((0,), (-inf, inf)), ((-0.0,), (inf, inf)), ((inf,), (inf, 0))],
@@ -129,7 +239,7 @@ def test_odd_arguments_match_scipy(name):
         wanted[args[0] == -inf] = inf
     if name == "betaln":  # SciPy's answers at infinity are not limits
         args, wanted = args[:, np.isfinite(args).all(0)], wanted[np.isfinite(args).all(0)]
-    found = np.asarray(function(*args))
+    found = values(function, *args)
     off = ~np.isclose(found, wanted, rtol=1e-13, atol=1e-15, equal_nan=True)
     assert not off.any(), np.c_[args.T, found, wanted][off]
 
@@ -137,20 +247,19 @@ def test_odd_arguments_match_scipy(name):
 def test_polygamma_edges():
     n, x = [1, 2, 1, 2, 1, 1.5, -1, 1, 0], [0, 0, -2, inf, nan, 1, 1, -inf, 0]
     assert_array_equal(special.polygamma(n, x), [inf, -inf, inf, 0, nan, nan, nan, nan, -inf])
-    with pytest.raises(TypeError, match="order n"):
+    with pytest.raises(TypeError, match=r"argument 0 \(n\)"):
         jax.grad(special.polygamma)(1.0, 2.0)
 
 
 @pytest.mark.parametrize("name", special.__all__)
 def test_neighbours_do_not_change_a_result(name):
     function = getattr(special, name)
-    good = {"log1mexp": [-0.3], "polygamma": [2, 0.3]}.get(name, [2.5, 1.7, 0.3][-function.arity :])
+    good = {"polygamma": (2, 0.3)}.get(name) or OPERATIONS[name].point
     others = np.transpose(
         list(itertools.product([*ODD, 1e-30, 0.007, 399, 1e30], repeat=len(good)))
     )
-    crowded = np.c_[good, others]
-    alone = np.broadcast_to(np.c_[good], crowded.shape)
-    assert function(*crowded)[0] == function(*alone)[0]
+    crowded = np.c_[good, others[:, :: 1 + others.shape[1] // 255]]
+    assert values(function, *crowded)[0] == values(function, *good)
 
 
 shapes = st.floats(-3, 5).map(lambda power: 10**power)
@@ -194,3 +303,37 @@ def test_inputs_larger_than_a_block():
     assert_allclose(special.gammainc(a, x), scipy.special.gammainc(a, x), rtol=1e-12)
     slope = jax.grad(lambda x: special.gammainc(2.0, x).sum())(np.tile(x, 2))
     assert_allclose(slope, np.tile(x * np.exp(-x), 2), rtol=1e-13)
+
+
+@given(st.floats(-2, 4).map(lambda power: 10**power), st.floats(1e-6, 1 - 1e-6))
+def test_quantiles_invert_scipys_distributions(shape, p):
+    x = values(special.gammainccinv, shape + 0.1, p)
+    assert_allclose(scipy.special.gammaincc(shape + 0.1, x), p, rtol=1e-10)
+    assert_allclose(
+        scipy.special.stdtr(shape + 0.1, values(special.stdtrit, shape + 0.1, p)), p, rtol=1e-10
+    )
+
+
+@given(st.floats(0, 300), st.floats(-3, 4).map(lambda power: 10**power))
+def test_bessel_wronskian(v, x):
+    i, k = values(special.log_iv, [v, v + 1], x), values(special.log_kv, [v, v + 1], x)
+    assert_allclose(
+        np.logaddexp(i[0] + k[1], i[1] + k[0]), -np.log(x), atol=1e-15 * np.abs([*i, *k, 10]).sum()
+    )
+
+
+@pytest.mark.parametrize("name", ["gammaincinv", "gammainccinv", "betaincinv", "stdtrit"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_quantiles_converge_everywhere(name, dtype):
+    function, shapes = getattr(special, name), np.geomspace(1e-12, 1e18, 21)
+    probabilities = [1e-36, 1e-12, 1e-3, 0.3, 0.5, 0.9, 1 - 1e-7]
+    args = np.meshgrid(*[shapes] * (function.arity - 1), probabilities, indexing="ij")
+    with jax.enable_x64(dtype == "float64"):
+        found = values(function, *args) * (-1 if name == "gammainccinv" else 1)
+    bad = ~(found[..., 1:] >= found[..., :-1] - 1e-5 * np.abs(np.nan_to_num(found[..., :-1])))
+    assert not bad.any(), np.array([*args, found])[..., 1:][:, bad].T[:8]
+
+
+def test_limits_refuse_with_nan():
+    assert np.isnan(values(special.hyp1f1, [1e7, 30.5], [1e7 + 5, -40.5], [-1e7, -30])).all()
+    assert np.isnan(values(special.hyp2f1, 30, 30, -10.5, -0.9))

@@ -36,7 +36,21 @@ def swept(method, *values):
 FORMULAS = {
     **{
         name: getattr(mp, name)
-        for name in ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "sigmoid", "tan", "sinh", "cosh", "log10"]
+        for name in [
+            "exp",
+            "expm1",
+            "log",
+            "log1p",
+            "sqrt",
+            "sin",
+            "cos",
+            "tanh",
+            "sigmoid",
+            "tan",
+            "sinh",
+            "cosh",
+            "log10",
+        ]
     },
     **{f"arc{name}": getattr(mp, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "tanh")},
     "negate": lambda x: -x,

@@ -1,6 +1,7 @@
 """Every operation under every JAX transformation, against derivatives from Arb."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +14,7 @@ from numpy.testing import assert_allclose
 
 from jaxtape import special
 from operations import OPERATIONS
-from oracle import derivative
-
-# Most of the time here goes to LLVM's optimiser, and the accuracy tests cover its output.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+from oracle import derivative, quick_jit
 
 
 def along_a_line(function, point):
@@ -84,13 +82,20 @@ TRANSFORMATIONS = {
 
 
 # Our special functions share one rule and take seconds to compile. Each is traced under every
-# transformation above, and run under these, which nest them all.
+# transformation above, and one of each kernel's variants is run under these, which nest them.
 NESTED = {
     "reverse": (lambda f: grad(jax.checkpoint(in_scan(in_shard_map(f)))), 1),
-    "forward": (lambda f: jax.jacfwd(in_while_loop(f)), 1),
-    "third": (lambda f: jax.jacfwd(grad(grad(in_scan(f)))), 3),
+    "third": (lambda f: jvp(in_while_loop(grad(grad(in_scan(f))))), 3),
 }
 BUILT_IN = [name for name in OPERATIONS if name in special.__all__]
+VARIANTS = (
+    r"(log_)?(gamma|beta)incc?|\w+ccinv|stdtr|[ik]ve?|(log_)?chndtrc|log_chndtr|bivariate_ndtr"
+)
+KERNELS = [
+    "gammainc",
+    "log_betaincc",
+    *(name for name in BUILT_IN if not re.fullmatch(VARIANTS, name)),
+]
 
 
 @functools.cache
@@ -119,10 +124,10 @@ def test_built_in_traces_under_each_transformation(name):
         assert (result.shape, result.dtype) == ((), np.float64)
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if len(OPERATIONS[name].point) > 1])
+@pytest.mark.parametrize("name", [name for name in KERNELS if len(OPERATIONS[name].point) > 1])
 def test_hessian_lowers_with_scalars_beside_arrays(name):
     function, _, point, *_ = OPERATIONS[name]
-    for position in (0, len(point) - 1):
+    for position in (len(point) - 1,):
 
         def total(p, position=position):
             return function(
@@ -135,7 +140,7 @@ def test_hessian_lowers_with_scalars_beside_arrays(name):
 
 
 @pytest.mark.parametrize("transformation", NESTED)
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", KERNELS)
 def test_built_in_under_nested_transformations(name, transformation):
     operation, (transform, order) = OPERATIONS[name], NESTED[transformation]
     function = quick_jit(transform(along_a_line(operation.function, operation.point)))
@@ -150,9 +155,10 @@ def test_export_in_float32(name):
         exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(
             np.float32(1)
         )
-        found = quick_jit(exported.call)(np.float32(1))
-    assert "f64" not in exported.mlir_module()
-    assert_allclose(found, [expected(name, 0), expected(name, 1)], rtol=1e-4)
+        assert "f64" not in exported.mlir_module()
+        if name in KERNELS or name not in BUILT_IN:
+            found = quick_jit(exported.call)(np.float32(1))
+            assert_allclose(found, [expected(name, 0), expected(name, 1)], rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])

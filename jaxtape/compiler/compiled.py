@@ -1,6 +1,7 @@
 """`compile`, and the function that it returns."""
 
 import functools
+import gc
 from collections import Counter
 
 import jax
@@ -35,7 +36,14 @@ def compile(
         strict: raise `NotCompilableError` instead of running on the host.
         optimize: False replays one JAX operation for each node, to check the compiler.
     """
-    return CompiledTape(program, x0, strict=strict, optimize=optimize)
+    # A graph is millions of tuples without cycles. Scanning them would double the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return CompiledTape(program, x0, strict=strict, optimize=optimize)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class CompiledTape:

@@ -75,12 +75,11 @@ class Primitive:
             bound = self.__signature__.bind(*args, **keywords)
         except TypeError as error:
             raise TypeError(f"{self.__name__}{self.__signature__}: {error}") from None
+        bound.apply_defaults()
         if self.arity is not None and len(bound.args) != self.arity:
             raise TypeError(
                 f"{self.__name__} takes {self.arity} arguments, but got {len(bound.args)}."
             )
-        if bound.kwargs:
-            bound.apply_defaults()
         return bound.args
 
     def _convert(self, args: Sequence[Any]) -> Sequence[Any]:
@@ -135,6 +134,13 @@ class Elementwise(Primitive):
         wide = [vary_like(jnp.asarray(x, working_dtype(dtype)), *arrays) for x in arrays]
         return self._evaluate(wide).astype(dtype)
 
+    def _require_partials(self, wrt: Wrt) -> None:
+        for i in set(wrt) & set(self.constants):
+            raise TypeError(
+                f"{self.__name__} has no partial for {self.label(i)}. Pass a constant there, or "
+                "wrap it in jax.lax.stop_gradient."
+            )
+
     def _shape(self, args: Sequence[Any]) -> tuple[int, ...]:
         return broadcast_shape(self.__name__, [self.label(i) for i in range(len(args))], args)
 
@@ -151,7 +157,12 @@ class Pointwise(Elementwise):
         # The last argument may be tiny, where its slope overflows and would spoil the others.
         parameters = tuple(range(len(self._names) - 1))
         schedule = in_blocks if blocks else _broadcasting
-        self._operation = elementwise_operation(kernel, schedule, together=parameters)
+
+        def checked(wrt: Wrt, *args: Array) -> tuple[Any, Sequence[Any]]:
+            self._require_partials(wrt)
+            return kernel(wrt, *args)
+
+        self._operation = elementwise_operation(checked, schedule, together=parameters)
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
         return self._operation(*args)
@@ -189,8 +200,7 @@ class CustomElementwise(Elementwise):
         return elementwise_operation(kernel)(*operands)
 
     def _run(self, wrt: Wrt, *args: Array) -> Partials:
-        for i in set(wrt) & set(self.constants):
-            raise TypeError(f"{self.__name__} has no partial for {self.label(i)}.")
+        self._require_partials(wrt)
         call = functools.partial(self._checked, wrt)
         if self.host:
             types = [jax.ShapeDtypeStruct(self._shape(args), args[0].dtype)] * (1 + len(wrt))

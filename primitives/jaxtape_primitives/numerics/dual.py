@@ -77,6 +77,15 @@ def variable(x: Array, position: int, active: Collection[int]) -> Dual:
     return Dual(x, {position: 1.0} if position in active else {})
 
 
+def constant(value: Real, active: Collection[int]) -> Dual:
+    """A number with room for those slopes, to start a loop."""
+    return Dual(value, dict.fromkeys(active, 0.0))
+
+
+def absolute(x: Dual) -> Dual:
+    return where(x.value < 0, -x, x)
+
+
 def chain(value: Real, *inputs: tuple[Dual, Callable[[], Real]]) -> Dual:
     """The chain rule. Each input comes with its partial, which is traced only if needed."""
     slopes: dict[int, Any] = {}
@@ -103,6 +112,12 @@ def stored(x: Tree) -> Tree:
 def exp(x: Dual) -> Dual:
     value = jnp.exp(x.value)
     return chain(value, (x, lambda: value))
+
+
+def times_exp(factor: Dual, exponent: Dual) -> Dual:
+    """`factor * exp(exponent)`, whose value and slopes may be in range where the exponential is not."""
+    half = stored(jnp.exp(0.5 * exponent.value))
+    return (factor + chain(0.0, (exponent, lambda: factor.value))) * half * half
 
 
 def log(x: Dual) -> Dual:

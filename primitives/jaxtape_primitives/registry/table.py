@@ -82,7 +82,8 @@ def _describe_function(function: Callable[..., Any]) -> Operation:
         return Operation(name, function)
     kinds = {Elementwise: Kind.ELEMENTWISE, ScalarAtomic: Kind.REDUCTION}
     kind = next((kind for cls, kind in kinds.items() if isinstance(function, cls)), Kind.GENERAL)
-    return Operation(name, function, function.arity, kind, host=function.host)
+    optional = any(p.default is not p.empty for p in function.__signature__.parameters.values())
+    return Operation(name, function, None if optional else function.arity, kind, host=function.host)
 
 
 def _register_array_function(

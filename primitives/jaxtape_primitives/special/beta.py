@@ -91,7 +91,7 @@ def log_poch(wrt: Wrt, z: Array, m: Array) -> Partials:
     return value + invalid, [(digamma(end) if i else result.slope(0)) + invalid for i in wrt]
 
 
-def _positive_betaln(a: Dual, b: Dual) -> Dual:
+def positive_betaln(a: Dual, b: Dual) -> Dual:
     """For a, b >= 0: `gammaln(small) - (gammaln(large + small) - gammaln(large))`."""
     swap = a.value > b.value
     small = dual.variable(
@@ -136,7 +136,7 @@ def betaln(wrt: Wrt, a: Array, b: Array) -> Partials:
         both, positive_sum = high.value < 0, total.value > 0
         p = dual.where(both | positive_sum, 1 - low, high)
         q = dual.where(both, 1 - high, dual.where(positive_sum, total, 1 - total))
-        core = _positive_betaln(p, q)
+        core = positive_betaln(p, q)
         # The sum of the fractional parts is exact where the sum itself is not.
         fractions = (first - jnp.round(a)) + (second - jnp.round(b))
         sines = [_log_abs(sinpi_over_pi(x)) for x in (low, high, fractions)]
@@ -152,10 +152,10 @@ def betaln(wrt: Wrt, a: Array, b: Array) -> Partials:
         pole = (sines[0].value == -jnp.inf) & (both | positive_sum) | whole & (high.value <= 0)
         return Dual(jnp.where(pole, jnp.inf, result.value), result.slopes)
 
-    result = when(negative, reflected, _positive_betaln(first, second), like=total.value)
+    result = when(negative, reflected, positive_betaln(first, second), like=total.value)
     invalid = jnp.where(jnp.isnan(total.value) | jnp.isnan(result.value), math.nan, 0)
     return result.value + invalid, [result.slope(i) + invalid for i in wrt]
 
 
 def _log_abs(x: Dual) -> Dual:
-    return dual.log(dual.where(x.value < 0, -x, x))
+    return dual.log(dual.absolute(x))

@@ -10,16 +10,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy.special import bernoulli
 
 from ..custom import Partials, Wrt, pointwise
 from ..numerics import dual
-from ..numerics.control import when
 from ..numerics.dual import Dual
 from ..numerics.polynomial import Fit
 from . import coefficients
 from .coefficients import STIRLING_FROM
-from .elementary import log1p
+from .hurwitz import hurwitz_sum
 
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 _NEGLIGIBLE = 1e-18  # below this, Gamma(x) is 1 / x, and x * x could underflow
@@ -136,6 +134,20 @@ def _reflected_log_gamma(x: Array) -> Array:
     return jnp.where((x < -_NEGLIGIBLE) & (size < jnp.inf), reflected, value)
 
 
+def _trigamma(x: Array) -> Array:
+    """For positive x this is `zeta(2, x)`, and the reflection adds `(pi / sin(pi x))**2`."""
+
+    def positive(x: Array) -> Array:
+        inverse = 1 / x
+        return inverse * (inverse * hurwitz_sum(Dual(2.0), Dual(x), x).value)
+
+    def reflected(x: Array) -> Array:
+        value = positive(jnp.where(x < 0, 1 - x, jnp.abs(x)))
+        return jnp.where(x < 0, sinpi_over_pi(Dual(x)).value ** -2 - value, value)
+
+    return jnp.where(x == jnp.inf, 0, lax.cond(jnp.any(x <= 0), reflected, positive, x))
+
+
 def _reflected_psi(x: Array) -> Array:
     """From `digamma(x) = digamma(-x) - 1 / x - pi cot(pi x)`."""
     value = psi(jnp.abs(x))
@@ -154,57 +166,19 @@ def gammaln(wrt: Wrt, x: Array) -> Partials:
 @pointwise(blocks=True)
 def digamma(wrt: Wrt, x: Array) -> Partials:
     """The derivative of `gammaln`. It is NaN at the negative integers, where it has no limit."""
-    return lax.cond(jnp.any(x <= 0), _reflected_psi, psi, x), [polygamma(1.0, x) for _ in wrt]
+    return lax.cond(jnp.any(x <= 0), _reflected_psi, psi, x), [_trigamma(x) for _ in wrt]
 
 
-@pointwise(blocks=True, constants=(0,))
-def polygamma(wrt: Wrt, n: Array, x: Array) -> Partials:
-    """Derivative `n` of `digamma`, for n = 0, 1, 2, ..."""
-    if 0 in wrt:
-        raise TypeError(
-            "polygamma's order n is an integer and has no partial. Pass it as an integer, or "
-            "wrap it in jax.lax.stop_gradient."
-        )
-    like = n + x
-    odd = n % 2 == 1
-
-    def reflected() -> Array:
-        # The terms left of the origin are those of two sums to its right.
-        right, left = x - jnp.floor(x), jnp.ceil(x) - x
-        near, far = (_scaled_zeta(n, q, like) for q in (left, right))
-        poles = jnp.where(odd, far + near, jnp.where(left == right, 0, far - near))
-        total = poles + jnp.where(odd, -1, 1) * positive
-        overflow = jnp.where(odd, 1 + right, left - right) * jnp.inf  # the nearer pole wins
-        total = jnp.where(jnp.isnan(total), overflow, total)
-        return jnp.where(right == 0, jnp.inf, total)
-
-    positive = _scaled_zeta(n, jnp.where(x < 0, 1 - x, jnp.abs(x)), like)
-    value = jnp.where(odd, 1, -1) * when(x < 0, reflected, positive, like)
-    value = when(n == 0, lambda: digamma(x), value, like)
-    valid = (n >= 0) & (n == jnp.floor(n)) & (n < jnp.inf)
-    return jnp.where(valid, value, jnp.nan), [
-        polygamma(jnp.where(valid, n + 1, jnp.nan), x) for _ in wrt
-    ]
+def reciprocal_gamma(z: Dual) -> tuple[Dual, Dual]:
+    """`1 / Gamma(z)` as `factor * exp(exponent)`. The factor carries the sign and the zeros."""
+    reflect = z.value < 0.5
+    positive = dual.where(reflect, 1 - z, z)
+    log = dual.chain(log_gamma(positive.value), (positive, lambda: psi(positive.value)))
+    return dual.where(reflect, sinpi_over_pi(z) * parity(jnp.round(z.value)), 1.0), dual.where(
+        reflect, log, -log
+    )
 
 
-def _scaled_zeta(n: Array, q: Array, like: Array) -> Array:
-    """`n! * sum((q + k) ** -(n + 1) for k >= 0)` by the Euler-Maclaurin formula (DLMF 25.11.5)."""
-    direct, corrections = (10, 9) if like.dtype == jnp.float64 else (5, 4)
-    s = n + 1
-
-    def relative_term(k: Array | int) -> Array:
-        return jnp.exp(-s * log1p(k / q))
-
-    head = lax.fori_loop(1, direct, lambda k, total: total + relative_term(k), jnp.ones_like(like))
-    end = q + direct
-    inverse = 1 / end
-    numbers = bernoulli(2 * corrections)
-    series = jnp.zeros_like(like)
-    for j in range(corrections, 0, -1):
-        growth = ((s + 2 * j - 1) * inverse) * ((s + 2 * j) * inverse)
-        series = float(numbers[2 * j]) / math.factorial(2 * j) + growth * series
-    last = relative_term(direct)
-    total = head + jnp.where(last == 0, 0, last * (end / n + 0.5 + s * inverse * series))
-    # n! / q**s in two halves, so that neither it nor its factors leave the range early.
-    half = (jnp.exp(log_gamma(s) / s) / q) ** (s / 2)
-    return jnp.where(q == jnp.inf, 0, half * jnp.where(q == 0, 1, total) * half)
+def parity(n: Array) -> Array:
+    """`(-1) ** n` for a whole number."""
+    return jnp.where(jnp.floor(n / 2) == n / 2, 1.0, -1.0).astype(n.dtype)

@@ -15,7 +15,7 @@ from . import tails, uniform
 from .beta import log_rising
 from .elementary import log1p, log1p_curvature
 from .gamma import log_factorial_below_one, peak
-from .tails import SERIES_REACH, Tail
+from .tails import SERIES_REACH, Tail, Tails
 
 _TYPICAL_STEP = 16
 _SERIES_BELOW = 0.2  # the series converges like x**n
@@ -81,32 +81,51 @@ def _fraction(
     return distance + 1 + (a + b) * x * backward_ratio(step, depth, a.slopes | b.slopes, like)
 
 
-def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, Array, Array]:
-    """One tail, whether it is the upper one, and the density. All arguments are positive.
+class Point(NamedTuple):
+    """x and y = 1 - x, with their logs. The smaller may have underflowed where its log has not."""
 
-    An upper tail is the lower tail of the mirror image. Slopes 0 and 1 are in the shapes as
-    mirrored, and exist if `active`.
+    x: Array
+    y: Array
+    log_x: Array
+    log_y: Array
+
+
+def odds_point(odds: Array, log_odds: Array) -> Point:
+    """The point with `x / y = odds`."""
+    low = odds < 1
+    small = jnp.where(low, odds, 1 / odds)
+    log_far, far = -log1p(small), 1 / (1 + small)
+    log_near, near = log_far + jnp.where(low, log_odds, -log_odds), small * far
+    pairs = (near, far), (far, near), (log_near, log_far), (log_far, log_near)
+    return Point(*(jnp.where(low, *pair) for pair in pairs))
+
+
+def beta_tails(
+    a: Array, b: Array, point: Point, *, active: bool, b_is_small: bool = False
+) -> Tails:
+    """For positive shapes, with slopes 0 and 1 in them if `active`.
+
+    An upper tail is computed as the lower tail of the mirror image.
     """
+    x, y, log_x, log_y = point
     effort = _EFFORT[x.dtype.name]
     excess = _excess(a, b, x, y)
     seeds = (0, 1) if active else ()
     first, second = dual.variable(a, 0, seeds), dual.variable(b, 1, seeds)
     peaks = peak(first), peak(second), peak(first + second)
     log_total = peaks[2].log_shape
-    log_far = log1p(-jnp.where(x < y, x, y))
-    log_near = jnp.log(jnp.where(x < y, x, y))
-    log_x, log_y = jnp.where(x < y, log_near, log_far), jnp.where(x < y, log_far, log_near)
     left = tails.side(a, peaks[0].log_shape, x, log_x, a + b, log_total, excess)
     right = tails.side(b, peaks[1].log_shape, y, log_y, a + b, log_total, -excess)
     height = peaks[0].exponent + peaks[1].exponent - peaks[2].exponent
-    density = jnp.exp(height.value + left.log_density + right.log_density) * (
-        peaks[0].weight.value * (peaks[1].weight.value / peaks[2].weight.value)
-    )
+    factor = peaks[0].weight.value * (peaks[1].weight.value / peaks[2].weight.value)
+    density = factor * jnp.exp(height.value + left.log_density + right.log_density)
     height = height + dual.chain(
         -left.deviance.value - right.deviance.value,
         (first, lambda: left.deviance.log_ratio),
         (second, lambda: right.deviance.log_ratio),
     )
+
+    top = factor * jnp.exp(height.value)
 
     near_zero = (x < _SERIES_BELOW) & (b * x < SERIES_REACH) & (a < SERIES_REACH)
     near_one = (y < _SERIES_BELOW) & (a * y < SERIES_REACH) & (b < SERIES_REACH)
@@ -120,11 +139,11 @@ def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, A
     def series() -> Tail:
         total = tails.power_series(p, q * u, u, effort.series_depth, seeds, excess)
         base, rest = log_rising(q, p)
-        exponent = (
-            p * (dual.log(base * u) - 1) + rest - log_factorial_below_one(p) + dual.log1p(total)
-        )
-        decay = jnp.exp((q.value - 1) * log_far)
-        return Tail(Dual(1.0), exponent, p.value * decay / (1 + total.value) / u)
+        log_u, log_v = jnp.where(upper, log_y, log_x), jnp.where(upper, log_x, log_y)
+        reach = jnp.where(u > 0, jnp.log(base.value * u), jnp.log(base.value) + log_u)
+        power = p * (dual.chain(reach, (base, lambda: 1 / base.value)) - 1)
+        exponent = power + rest - log_factorial_below_one(p) + dual.log1p(total)
+        return Tail(Dual(1.0), exponent, p.value * jnp.exp(q.value * log_v) / (1 + total.value))
 
     def centre() -> Tail:
         inverse_total = 1 / (p + q)
@@ -133,7 +152,7 @@ def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, A
         z, skew = distance * dual.sqrt(2 * bend), (p - q) * inverse_total * inverse_sd
         scaled = dual.exp(height) * inverse_sd
         probability = uniform.central_tail(z, scaled, effort.uniform_from, skew, inverse_total)
-        return Tail(probability, Dual(0.0), density / probability.value)
+        return Tail(probability, Dual(0.0), top / probability.value)
 
     by_series = (near_zero | near_one) & (p.value < 1)
     large = jnp.minimum(a, b) >= effort.uniform_from
@@ -146,10 +165,12 @@ def _tail(a: Array, b: Array, x: Array, y: Array, active: bool) -> tuple[Tail, A
     inverse = _fraction(p, q, u, v, distance, dual.stored(steps), excess)
     share = dual.where(p.value < 1, p + 1, 1 + 1 / p)
     weight = dual.where(q.value < 1, q, 1.0) / dual.where(a + b < 1, p + q, 1.0)
-    hazard = inverse.value * (p.value / (p.value + 1)) / (x * y)
+    hazard = inverse.value * (p.value / (p.value + 1))
     tail = Tail(weight, height - dual.log(inverse / share), hazard)
     tail = when(by_series, series, tail, like=excess)
-    return when(central, centre, tail, like=excess), upper, density
+    weight, exponent, hazard = tail if b_is_small else when(central, centre, tail, like=excess)
+    tail = Tail(_mirrored(weight, upper), _mirrored(exponent, upper), hazard)
+    return Tails(tail, upper, top, density)
 
 
 def _mirrored(x: Dual, mirror: Array) -> Dual:
@@ -166,9 +187,11 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     y = 1 - x
     first, second = (tails.inside(shape, tails.least_shape(x)) for shape in (a, b))
     left, right = (tails.inside(point, tails.least_point(x)) for point in (x, y))
-    tail, is_upper, density = _tail(first, second, left, right, active=0 in wrt or 1 in wrt)
-    result, in_x = tails.outcome(tail, is_upper == upper, density, log=log)
-    result = _mirrored(result, is_upper)
+    near = jnp.where(x < y, left, right)
+    logs = jnp.log(near), log1p(-near)
+    point = Point(left, right, jnp.where(x < y, *logs), jnp.where(x < y, *logs[::-1]))
+    found = beta_tails(first, second, point, active=0 in wrt or 1 in wrt)
+    result, in_x = found.probability(upper, log=log), found.slope(upper, left * right, log=log)
 
     # From here on, p is the shape at the end where the wanted tail starts, a distance u away.
     (p, in_p, u), (q, in_q, v) = [(a, result.slope(0), x), (b, result.slope(1), y)][

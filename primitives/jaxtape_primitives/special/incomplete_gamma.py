@@ -12,7 +12,7 @@ from ..numerics.dual import Dual
 from . import tails, uniform
 from .elementary import log1p_curvature
 from .gamma import log_factorial_below_one, peak
-from .tails import SERIES_REACH, Tail
+from .tails import SERIES_REACH, Tail, Tails
 
 
 class _Effort(NamedTuple):
@@ -43,15 +43,15 @@ def _fraction(a: Dual, x: Array, upper: Array, depth: Array, like: Array) -> Dua
     return first + backward_ratio(step, depth, a.slopes, like) / unit
 
 
-def _tail(a: Dual, x: Array) -> tuple[Tail, Array, Array]:
-    """One tail, whether it is the upper one, and the density. Both arguments are positive."""
+def gamma_tails(a: Dual, x: Array, log_x: Array) -> Tails:
+    """For a positive shape and point. x may have underflowed where its log has not."""
     effort = _EFFORT[x.dtype.name]
     excess = x - a.value
     weight, height, log_a = peak(a)
-    log_x = jnp.log(x)
     deviance, log_density = tails.side(a.value, log_a, x, log_x, 1.0, 0.0, excess)
     density = weight.value * jnp.exp(height.value + log_density)
     height = height + dual.chain(-deviance.value, (a, lambda: deviance.log_ratio))
+    top = weight.value * jnp.exp(height.value)
 
     upper = (x >= a.value) & (x >= SERIES_REACH)
     by_series = (a.value < 1) & (x < SERIES_REACH)
@@ -61,28 +61,29 @@ def _tail(a: Dual, x: Array) -> tuple[Tail, Array, Array]:
     def series() -> Tail:
         total = tails.power_series(a, Dual(x), 0.0, effort.series_depth, a.slopes, excess)
         exponent = a * log_x - log_factorial_below_one(a) + dual.log1p(total)
-        return Tail(Dual(1.0), exponent, a.value * jnp.exp(-x) / (1 + total.value) / x)
+        return Tail(Dual(1.0), exponent, a.value * jnp.exp(-x) / (1 + total.value))
 
     def centre() -> Tail:
         skew = dual.where(upper, 1.0, -1.0) / dual.sqrt(a)
         z = (Dual(x) - a) * skew * dual.sqrt(2 * log1p_curvature((Dual(x) - a) / a))
         scaled = dual.exp(height) * dual.where(upper, skew, -skew)
         probability = uniform.central_tail(z, scaled, effort.uniform_from, skew)
-        return Tail(probability, Dual(0.0), density / probability.value)
+        return Tail(probability, Dual(0.0), top / probability.value)
 
     size = jnp.sqrt(jnp.sqrt(jnp.minimum(jnp.minimum(a.value, x), effort.uniform_from)))
     steps = effort.per_size * size
     steps = 5 + jnp.where(upper, jnp.maximum(effort.per_point / x, 0.67 * steps), steps)
     inverse = _fraction(a, x, upper, jnp.where(by_series | central, 0, steps), excess)
-    tail = Tail(weight, height - dual.log(inverse), inverse.value / x)
+    tail = Tail(weight, height - dual.log(inverse), inverse.value)
     tail = when(by_series, series, tail, like=excess)
-    return when(central, centre, tail, like=excess), upper, density
+    return Tails(when(central, centre, tail, like=excess), upper, top, density)
 
 
 def _incomplete_gamma(wrt: Wrt, a: Array, x: Array, *, upper: bool, log: bool) -> Partials:
     shape = dual.variable(tails.inside(a, tails.least_shape(a)), 0, wrt)
-    tail, is_upper, density = _tail(shape, tails.inside(x, tails.least_point(x)))
-    result, in_x = tails.outcome(tail, is_upper == upper, density, log=log)
+    point = tails.inside(x, tails.least_point(x))
+    found = gamma_tails(shape, point, jnp.log(point))
+    result, in_x = found.probability(upper, log=log), found.slope(upper, point, log=log)
     in_a = result.slope(0)
 
     sign = -1 if upper else 1

@@ -30,7 +30,7 @@ class Tail(NamedTuple):
 
     weight: Dual
     exponent: Dual
-    hazard: Array  # the density over this probability
+    hazard: Array  # the height over this probability
 
 
 class Side(NamedTuple):
@@ -62,22 +62,43 @@ def power_series(
     return a * backward_ratio(step, depth, active, like)
 
 
-def outcome(tail: Tail, is_wanted: Array, density: Array, *, log: bool) -> tuple[Dual, Array]:
-    """The tail or its complement, or the log of that, and the size of its partial in x."""
-    growth = dual.exp(tail.exponent)
-    probability = tail.weight * growth
-    # Exact for a weight of 1, which is the only case where the tail may be near 1.
-    close = (1 - tail.weight.value) * growth.value - jnp.expm1(tail.exponent.value)
-    small = probability.value < 0.5
-    complement = Dual(jnp.where(small, 1 - probability.value, close), (-probability).slopes)
-    if not log:
-        return dual.where(is_wanted, probability, complement), density
-    logarithm = dual.log(dual.where(is_wanted, tail.weight, complement))
-    other = dual.where(small, dual.log1p(-probability), logarithm)
-    return (
-        dual.where(is_wanted, logarithm + tail.exponent, other),
-        jnp.where(is_wanted, tail.hazard, density / complement.value),
-    )
+class Tails(NamedTuple):
+    """A distribution at one point. `height` is its density in log x, or in the log odds."""
+
+    tail: Tail
+    upper: Array  # which one `tail` is
+    height: Array
+    density: Array
+
+    def probability(self, upper: Array | bool, *, log: bool) -> Dual:
+        """The upper or lower tail, or its log."""
+        wanted, (direct, complement) = self.upper == upper, self._both()
+        if not log:
+            return dual.where(wanted, direct, complement)
+        logarithm = dual.log(dual.where(wanted, self.tail.weight, complement))
+        other = dual.where(direct.value < 0.5, dual.log1p(-direct), logarithm)
+        return dual.where(wanted, logarithm + self.tail.exponent, other)
+
+    def hazard(self, upper: Array | bool) -> Array:
+        """The height over that tail."""
+        return jnp.where(self.upper == upper, self.tail.hazard, self.height / self._both()[1].value)
+
+    def slope(self, upper: Array | bool, jacobian: Array, *, log: bool) -> Array:
+        """The size of the partial in x of `probability`. `jacobian` is height over density."""
+        if not log:
+            return self.density
+        other = self.density / self._both()[1].value
+        return jnp.where(self.upper == upper, self.tail.hazard / jacobian, other)
+
+    def _both(self) -> tuple[Dual, Dual]:
+        weight, exponent, _ = self.tail
+        growth = dual.exp(exponent)
+        direct = weight * growth
+        # Exact for a weight of 1, which is the only case where the tail may be near 1.
+        close = (1 - weight.value) * growth.value - jnp.expm1(exponent.value)
+        return direct, Dual(
+            jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes
+        )
 
 
 def inside(x: Array, near_zero: float) -> Array:

@@ -1,0 +1,105 @@
+"""Hypergeometric series, summed forwards until the value and every slope have converged."""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..numerics import dual
+from ..numerics.control import until
+from ..numerics.dual import Dual
+
+MOST_TERMS = 200_000
+_UNROLL = 2
+_SHIFT = 24  # bits by which a growing or shrinking state is rescaled
+
+
+class Sum(NamedTuple):
+    """A series and its slope in the argument, both over `2 ** shift`."""
+
+    value: Dual
+    slope: Dual
+    shift: Array
+    cancellation: Array  # the sum of the terms' sizes over the size of their sum
+
+
+def rescaled(state: Any, size: Array, shift: Array) -> tuple[Any, Array]:
+    """Keep a linear state near 1 by exact factors, counting their bits in `shift`."""
+    bits = jnp.where(size > 2.0**_SHIFT, _SHIFT, jnp.where(size < 2.0**-_SHIFT, -_SHIFT, 0))
+    factor = jnp.where(bits > 0, 2.0**-_SHIFT, jnp.where(bits < 0, 2.0**_SHIFT, 1)).astype(
+        size.dtype
+    )
+    return jax.tree.map(lambda x: x * factor, state), shift + bits
+
+
+def unscaled(x: Dual, shift: Array, exponent: Array) -> Dual:
+    """`x * 2 ** shift * exp(exponent)`, where the last two may nearly cancel."""
+    high = 0.693359375  # log 2 in so few digits that its multiples are exact
+    half = jnp.exp(
+        0.5 * (shift * high + exponent)
+        + shift * (0.5 * (math.log(2) - high + 2.3190468138462996e-17))
+    )
+    return x * half * half
+
+
+def negligible(term: Dual, total: Dual, tolerance: Array | float) -> Array:
+    """Whether neither the value nor a slope would change. NaN counts, so that loops end."""
+    pairs = [(term.value, total.value), *((term.slope(i), total.slope(i)) for i in total.slopes)]
+    return ~functools.reduce(
+        jnp.logical_or, [jnp.abs(t) > tolerance * jnp.abs(s) for t, s in pairs]
+    )
+
+
+def sum_series(
+    ratio: Callable[[Array], Dual],
+    x: Array,
+    falls_from: Array,
+    wanted: Array,
+    active: Collection[int],
+    slope_weight: Callable[[Array], Dual] | None = None,
+) -> Sum:
+    """The series whose term k + 1 is term k times `ratio(k) * x / (k + 1)`.
+
+    Its slope is the sum of term k times `ratio(k)`, or times `slope_weight(k)`. Terms may grow
+    again until `falls_from`. `x` has the type of the result.
+    """
+    eps = float(jnp.finfo(x.dtype).eps)
+
+    def step(count: Array, state: Any) -> tuple[Any, Array]:
+        (term, total, slope, size), shift = state
+        for offset in range(_UNROLL):
+            k = count * _UNROLL + offset
+            raised = term * ratio(k)
+            share = raised if slope_weight is None else term * slope_weight(k)
+            term = raised * (x / (k + 1))
+            total, slope, size = total + term, slope + share, size + jnp.abs(term.value)
+        done = (
+            (k >= falls_from)
+            & negligible(term, total, eps / 16)
+            & negligible(Dual(share.value), Dual(slope.value), eps / 16)
+        )
+        return rescaled((term, total, slope, size), jnp.maximum(size, 1), shift), done
+
+    one, zero = dual.constant(1.0, active), dual.constant(0.0, active)
+    reachable = wanted & (falls_from < MOST_TERMS)
+    ((_, total, slope, size), shift), unfinished = until(
+        step, reachable, ((one, one, zero, 1.0), 0.0), x, MOST_TERMS // _UNROLL
+    )
+    lost = jnp.where(unfinished | (wanted & ~reachable), jnp.nan, 1)
+    return Sum(total * lost, slope * lost, shift, lax.stop_gradient(size / jnp.abs(total.value)))
+
+
+def trusted(found: Sum) -> Array:
+    """1 where cancellation left a series all but a few digits, and NaN elsewhere."""
+    return jnp.where(
+        found.cancellation < (2e4 if found.shift.dtype == jnp.float64 else 64), 1, jnp.nan
+    )
+
+
+def is_pole(z: Array) -> Array:
+    """Whether z is 0, -1, -2, ..."""
+    return (z <= 0) & (z == jnp.floor(z))

@@ -1,0 +1,154 @@
+"""Student's t distribution.
+
+The tail is an incomplete beta function. But at fixed t its partial in df is of order 1 / df**2,
+a difference of terms of order 1 / df. So for large df the tail is written in 1 / df directly.
+With `T = df / 2 - 1/4`, `s = log1p(t**2 / df)` and `z**2 = 2 T s`, it is the integral of
+
+    exp(-T s) s**(-1/2) (sinh(s/2) / (s/2))**(-1/2)
+
+from s on. Term by term, that is the normal tail at z and a polynomial in s and 1 / T.
+"""
+
+import functools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..custom import Partials, Wrt, pointwise
+from ..numerics import dual
+from ..numerics.control import filled, when
+from ..numerics.dual import Dual
+from ..numerics.polynomial import Polynomial
+from . import tails
+from .beta import log_rising
+from .coefficients import STUDENT
+from .elementary import log1p, log1p_curvature
+from .gamma import HALF_LOG_TWO_PI
+from .incomplete_beta import beta_tails, odds_point
+from .normal import ROOT_TWO_PI, erf_of, gaussian, hazard_excess, magnitude
+from .tails import Tail, Tails
+
+_EXPANSION_FROM = {"float32": 7, "float64": 14}  # degrees of freedom
+
+
+@functools.cache
+def _expansion(dtype: str) -> tuple[Polynomial, Polynomial]:
+    """In 1 / T: the integral's total. In s and 1 / T: what the tail has beyond the normal's."""
+    size = 2 * len(STUDENT)
+    total, excess = np.zeros(size), np.zeros((size, size))
+    for k, coefficient in enumerate(STUDENT):
+        for power in range(2 * k - 1, -1, -1):  # of s, as each integration by parts lowers it
+            excess[power, 2 * k - power] = coefficient
+            coefficient *= power + 0.5
+        total[2 * k] = coefficient
+    s, tau = np.indices(excess.shape)
+    largest = 1 / (_EXPANSION_FROM[dtype] / 2 - 0.25)
+    negligible = np.finfo(dtype).eps * largest / 200
+    excess[np.abs(excess) * math.log(2) ** s * largest**tau < negligible] = 0
+    total[np.abs(total) * largest ** np.arange(size) < negligible] = 0
+    return Polynomial(total), Polynomial(excess)
+
+
+def _log_density(df: Array, size: Array, log_size: Array) -> Array:
+    finite = jnp.minimum(df, 1e30)
+    base, rest = log_rising(Dual(0.5 * finite), Dual(jnp.full_like(finite, 0.5)))
+    constant = 0.5 * (jnp.log(2 * base.value / finite) - 1) + rest.value - HALF_LOG_TWO_PI
+    ratio = size / df * size
+    close = size * size * (1 + 1 / df) * (1 - ratio * log1p_curvature(Dual(ratio)).value)
+    far = (df + 1) * (2 * log_size - jnp.log(df) + log1p(1 / ratio))
+    return constant - 0.5 * jnp.where(ratio <= 1, close, far)  # type: ignore[no-any-return]
+
+
+def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
+    """The distribution of |t|. `size` may have overflowed where its log has not."""
+    like = df.value + size
+    log_density = _log_density(df.value, size, log_size)
+    height = 2 * jnp.exp(log_density + log_size)
+    odds = df.value / size / size
+    expands = (df.value >= _EXPANSION_FROM[like.dtype.name]) & (odds >= 1)
+
+    def by_beta() -> tuple[Tail, Array]:
+        point = odds_point(odds, jnp.log(df.value) - 2 * log_size)
+        half = jnp.where(expands, 1, 0.5 * df.value)  # an element that is not wanted stays cheap
+        found = beta_tails(
+            half, jnp.full_like(df.value, 0.5), point, active=bool(df.slopes), b_is_small=True
+        )
+        weight, exponent, hazard = found.tail
+        moved = jnp.where(found.upper, -hazard, hazard) / df.value  # as the log odds follow df
+        weight = dual.chain(weight.value, (df, lambda: 0.5 * weight.slope(0)))
+        exponent = dual.chain(exponent.value, (df, lambda: 0.5 * exponent.slope(0) + moved))
+        return Tail(weight, exponent, 2 * hazard), ~found.upper
+
+    def expanded() -> tuple[Tail, Array]:
+        inverse = dual.chain(1 / df.value, (df, lambda: -((1 / df.value) ** 2)))
+        ratio = inverse * size * size
+        shrink = 1 - ratio * log1p_curvature(ratio)
+        z = dual.sqrt((1 - 0.5 * inverse) * shrink) * size
+        tau = 2 * inverse / (1 - 0.5 * inverse)
+        total, excess = _expansion(like.dtype.name)
+        normaliser = total.dual(tau)
+        extra = 0.5 * z * excess.dual(ratio * shrink, tau) / normaliser
+        over = hazard_excess(z.value)
+        mills = dual.chain(1 / (z.value + over), (z, lambda: -over / (z.value + over)))
+        bell = dual.chain(gaussian(z.value), (z, lambda: -z.value * gaussian(z.value))) * (
+            2 / ROOT_TWO_PI
+        )
+        centre = dual.chain(erf_of(z.value), (z, lambda: bell.value)) - bell * extra
+        # The density over exp(-z**2 / 2), times |t|
+        root = jnp.sqrt((1 - 0.5 * inverse.value) / jnp.sqrt(1 + ratio.value) ** 3)
+        beyond = Tail(
+            (mills + extra) * (2 / ROOT_TWO_PI),
+            -0.5 * z * z,
+            size * root / normaliser.value / (mills + extra).value,
+        )
+        outer = z.value > 0.7
+        within = Tail(centre, Dual(0.0), height / centre.value)
+        return Tail(
+            *(dual.where(outer, x, y) for x, y in zip(beyond[:2], within[:2], strict=True)),
+            jnp.where(outer, beyond.hazard, within.hazard),
+        ), outer
+
+    blank = dual.constant(0.0, df.slopes)
+    found = when(~expands, by_beta, filled((Tail(blank, blank, like), like), like), like)
+    tail, upper = when(expands, expanded, found, like)
+    return Tails(tail, upper > 0, height, 2 * jnp.exp(log_density))
+
+
+def _stdtr(wrt: Wrt, df: Array, t: Array, *, log: bool) -> Partials:
+    size = magnitude(t)
+    # So close to zero the function is linear, and the beta function's point would underflow.
+    least = float(jnp.finfo(t.dtype).eps) ** 2
+    point = jnp.where(size < least, size + least, tails.inside(size, least))
+    found = student_tails(dual.variable(df, 0, wrt), point, jnp.log(point))
+    beyond = found.probability(True, log=False) * 0.5
+    if log:
+        value = dual.where(
+            t < 0, found.probability(True, log=True) - math.log(2), dual.log1p(-beyond)
+        )
+        close = 0.5 * found.density / jnp.where(t < 0, beyond.value, 1 - beyond.value)
+        in_t = jnp.where(t < -1, found.hazard(True) / point, close)
+    else:
+        value, in_t = dual.where(t < 0, beyond, 1 - beyond), 0.5 * found.density
+    in_df = value.slope(0) * jnp.where(size < least, size / point, 1)
+
+    limit = jnp.where(t < 0, -jnp.inf, 0) if log else jnp.where(t < 0, 0, 1)
+    ends = size == jnp.inf
+    in_t = jnp.where(ends, jnp.where((t < 0) & (df == jnp.inf) & log, jnp.inf, 0), in_t)
+    in_df = jnp.where(ends, limit if log else 0, in_df)
+    invalid = jnp.where((df > 0) & ~jnp.isnan(t), 1, jnp.nan)
+    exact = jnp.where(ends, limit, jnp.where(t == 0, -math.log(2) if log else 0.5, value.value))
+    return exact * invalid, [(in_df, in_t)[i] * invalid for i in wrt]
+
+
+@pointwise(blocks=True)
+def stdtr(wrt: Wrt, df: Array, t: Array) -> Partials:
+    """Student's t distribution function, for `0 < df <= inf`."""
+    return _stdtr(wrt, df, t, log=False)
+
+
+@pointwise(blocks=True)
+def log_stdtr(wrt: Wrt, df: Array, t: Array) -> Partials:
+    """`log(stdtr(df, t))`, accurate where that underflows or rounds to 1."""
+    return _stdtr(wrt, df, t, log=True)
