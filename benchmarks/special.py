@@ -1,8 +1,9 @@
-"""Time the gamma and beta functions beside their peers, in float64.
+"""Time the special functions beside their peers, in float64.
 
-python benchmarks/special.py [NAME ...]
+python benchmarks/special.py [SECTION ...] [NAME ...]
 
-The exit status is 1 if a goal is missed.
+A JAX peer counts if its value and partials are within 1e-6 of ours on 99% of the inputs. Where
+none is, the fastest wrong one is shown, and sets no goal. The exit status is 1 if a goal is missed.
 """
 
 import sys
@@ -13,46 +14,69 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
-from tensorflow_probability.substrates import jax as tfp
-
-from jaxtape import special
+import scipy.special as sp
+from peers import in_scipy, jax_peers, with_partials
 from timing import Report, fastest, first_call
 
+from jaxtape import special
+
 SIZE = 100_000
-LOOP_ROUNDS = 500
+LOOP_ROUNDS = 200
 
 
 class Case(NamedTuple):
-    shapes: int
-    quantile: Callable | None
-    peer_name: str
-    peer: Callable
-    goal: float  # over the peer, for the value and all partials
+    scalars: tuple[float, ...]  # the parameters, for the runs in which they are scalars
+    arguments: Callable  # from the parameters and a uniform number
+    goal: float = 2  # over the fastest JAX peer, for the value and all partials
+    sizes: tuple[float, float] = (0.2, 300)  # per-element parameters are log-uniform on this
+    compile_goal: float = 3
 
+
+def spread(low, high, u):
+    return low * (high / low) ** u
+
+
+def then(function):
+    """The parameters, then a point that the function makes of them and the uniform number."""
+    return lambda *args: (*args[:-1], function(*args))
+
+
+as_drawn = then(lambda *args: args[-1])
+bessel = Case((2.5,), then(lambda v, u: spread(0.1, 300, u)), goal=5)
+normal = Case((), then(lambda u: 3 * sp.ndtri(u)))
 
 CASES = {
-    "gammaln": Case(1, None, "jax", jax.scipy.special.gammaln, 3),
-    "gammainc": Case(1, scipy.special.gammaincinv, "jax", jax.scipy.special.gammainc, 10),
-    "betainc": Case(2, scipy.special.betaincinv, "TFP", tfp.math.betainc, 10),
+    "gammaln": Case((), then(partial(spread, 0.2, 300)), 3, compile_goal=2),
+    "gammainc": Case((2.5,), then(sp.gammaincinv), 10, compile_goal=2),
+    "betainc": Case((2.0, 3.0), then(sp.betaincinv), 10, compile_goal=2),
+    "gammaincinv": Case((2.5,), as_drawn, 10),
+    "betaincinv": Case((2.0, 3.0), as_drawn, 10),
+    "stdtrit": Case((4.5,), as_drawn, 10, (1, 300)),
+    "stdtr": Case((4.5,), then(sp.stdtrit), sizes=(1, 300)),
+    "ndtr": normal,
+    "log_ndtr": normal,
+    "erfcx": normal,
+    "ndtri": Case((), as_drawn),
+    "ndtri_exp": Case((), then(lambda u: 10 * np.log(u))),
+    "owens_t": Case((0.8,), lambda a, u: (2 * sp.ndtri(u), a), sizes=(0.1, 10)),
+    "ive": bessel,
+    "kve": bessel,
+    "iv_ratio": bessel,
+    "chndtr": Case((3.0, 5.0), lambda df, nc, u: (sp.chndtrix(u, df, nc), df, nc)),
+    "lambertw": Case((), then(lambda u: spread(0.01, 1000, u) - 0.37)),
+    "zeta": Case((1.5,), lambda s, u: (1 + s, spread(0.2, 300, u)), sizes=(0.1, 20)),
+    "hyp1f1": Case((1.5, 2.5), then(lambda a, b, u: 40 * u - 20), sizes=(0.2, 10)),
+    "hyp2f1": Case((0.7, 1.5, 2.5), then(lambda a, b, c, u: 1.8 * u - 0.9), sizes=(0.2, 10)),
 }
 
 
-def draw(case, size, shapes=None, seed=0):
-    """Shapes log-uniform on 0.2 to 300 unless given, and x spread over the distribution."""
+def draw(case, size, parameters=None, seed=0):
     random = np.random.default_rng(seed)
-    if shapes is None:
-        shapes = np.exp(random.uniform(np.log(0.2), np.log(300), (case.shapes, size)))
-    points = [case.quantile(*shapes, random.uniform(0.001, 0.999, size))] if case.quantile else []
-    return [np.asarray(x, float) for x in (*shapes[: case.shapes], *points)]
-
-
-def with_partials(function):
-    def run(*args):
-        value, pullback = jax.vjp(function, *args)
-        return value, *pullback(jnp.ones_like(value))
-
-    return run
+    if parameters is None:
+        parameters = spread(*case.sizes, random.random((len(case.scalars), size)))
+    return [
+        np.array(x, float) for x in case.arguments(*parameters, random.uniform(0.001, 0.999, size))
+    ]
 
 
 def in_loop(function):
@@ -71,70 +95,87 @@ def compiled(function, args):
     return partial(jax.jit(function), *map(jnp.asarray, args))
 
 
+def rivals(name, args):
+    """The peers that are right on these inputs, or else those that run; and whether they are right."""
+    wanted, right, wrong = compiled(with_partials(getattr(special, name)), args)(), {}, {}
+    scalars = sum(x.ndim for x in args) == 1
+    for library, function in jax_peers(name, scalar_parameters=scalars).items():
+        try:
+            found = compiled(with_partials(function), args)()
+        except Exception:  # most often, a partial that it does not have
+            continue
+        agree = all(
+            np.isclose(x, y, 1e-6, 1e-300).mean() >= 0.99
+            for x, y in zip(found, wanted, strict=True)
+        )
+        (right if agree else wrong)[library] = function
+    return right or wrong, bool(right)
+
+
 def compare(report, name, label, args, goals=(1, 1)):
-    case, ours = CASES[name], getattr(special, name)
-    scale = 1e9 / args[-1].size
-    mine, theirs, scipys = fastest(
-        compiled(ours, args),
-        compiled(case.peer, args),
-        partial(getattr(scipy.special, name), *args),
-    )
-    row = [name, label, "value", mine * scale]
-    report.row(*row, "SciPy", scipys * scale, scipys / mine, met=scipys / mine >= goals[0])
-    report.row(*row, case.peer_name, theirs * scale, theirs / mine, met=theirs >= mine)
-    mine, theirs = fastest(*(compiled(with_partials(f), args) for f in (ours, case.peer)))
-    row = [name, label, "and partials", mine * scale, case.peer_name, theirs * scale]
-    report.row(*row, theirs / mine, met=theirs / mine >= goals[1])
+    ours, scale = getattr(special, name), 1e9 / max(x.size for x in args)
+    scipy = [partial(in_scipy(name), *args)] if in_scipy(name) else []
+    value, *in_numpy = np.array(fastest(compiled(ours, args), *scipy, seconds=0.15)) * scale
+    peers, right = rivals(name, args)
+    calls = [compiled(with_partials(f), args) for f in (ours, *peers.values())]
+    both, *others = np.array(fastest(*calls, seconds=0.15, rounds=2)) * scale
+    ratios = min(in_numpy, default=np.nan) / value, min(others, default=np.nan) / both
+    peer = list(peers)[np.argmin(others)] + " (wrong)" * (not right) if peers else "none"
+    met = not (ratios[0] < goals[0] or (right and ratios[1] < goals[1]))
+    report.row(name, label, value, ratios[0], both, peer, ratios[1], met=met)
 
 
-def large_inputs(report, names):
-    columns = "function", "inputs", "computes", "jaxtape", "peer", "peer's", "ratio"
-    report.table(f"ns per element, {SIZE:,} elements", *columns)
+def large(report, names):
+    columns = "value", "SciPy over it", "with partials", "JAX peer", "peer over it"
+    report.table(f"ns per element, {SIZE:,} elements", "function", "parameters", *columns)
     for name in names:
         case = CASES[name]
         args = draw(case, SIZE)
-        compare(report, name, "per-element shapes", args, goals=(2, case.goal))
-        compare(report, name, "12,347 elements", draw(case, 12_347))
-        if not case.quantile:
-            continue
-        for shapes in [(0.5, 0.7), (2.0, 3.0), (7.3, 41.5), (250.0, 900.0)]:
-            shapes = shapes[: case.shapes]
-            label = f"scalar shapes {', '.join(f'{s:g}' for s in shapes)}"
-            compare(report, name, label, draw(case, SIZE, shapes))
-        for x, extreme in zip(args, draw(case, 1, [np.array([1e6])] * case.shapes), strict=True):
-            x[SIZE // 3] = extreme[0]
-        compare(report, name, "one element of shape 1e6", args)
+        compare(report, name, "per element", args, goals=(2, case.goal))
+        if case.scalars:
+            compare(report, name, "scalar", draw(case, SIZE, case.scalars))
+        if name in ("gammainc", "betainc"):
+            compare(report, name, "12,347 elements", draw(case, 12_347))
+            for x, extreme in zip(args, draw(case, 1, [1e6] * len(case.scalars)), strict=True):
+                x[SIZE // 3] = extreme.item()
+            compare(report, name, "one is 1e6", args)
 
 
-def small_inputs(report, names):
-    columns = "function", "elements", "computes", "jaxtape", "peer", "peer's", "ratio"
-    report.table("ns per call inside a compiled loop, mean of 8 draws", *columns)
+def small(report, names):
+    columns = "function", "1 element", "peer over it", "100 elements", "peer over it", "JAX peer"
+    report.table("ns for the value and partials inside a compiled loop, mean of 6 draws", *columns)
     for name in names:
-        case = CASES[name]
+        peers, right = rivals(name, draw(CASES[name], 100))
+        loops = [
+            jax.jit(in_loop(with_partials(f))) for f in (getattr(special, name), *peers.values())
+        ]
+        cells = []
         for size in (1, 100):
-            for label, wrap in [("value", lambda f: f), ("and partials", with_partials)]:
-                loops = [jax.jit(in_loop(wrap(f))) for f in (getattr(special, name), case.peer)]
-                draws = [list(map(jnp.asarray, draw(case, size, seed=seed))) for seed in range(8)]
-                times = [fastest(*(partial(f, *x) for f in loops), seconds=0.02) for x in draws]
-                mine, theirs = np.mean(times, axis=0) * 1e9 / LOOP_ROUNDS
-                row = [name, str(size), label, mine, case.peer_name, theirs, theirs / mine]
-                report.row(*row, met=theirs >= mine)
+            draws = [
+                list(map(jnp.asarray, draw(CASES[name], size, seed=seed))) for seed in range(6)
+            ]
+            times = [
+                fastest(*(partial(f, *x) for f in loops), seconds=0.005, rounds=1) for x in draws
+            ]
+            mine, *others = np.mean(times, axis=0) * 1e9 / LOOP_ROUNDS
+            cells += [mine, min(others, default=np.nan) / mine]
+        peer = " or ".join(peers) + " (wrong)" * (not right) if peers else "none"
+        report.row(name, *cells, peer, met=not right or min(cells[1::2]) >= 1)
 
 
 def compilation(report, names):
-    report.table("Seconds for the first gradient call", "function", "jaxtape", "peer", "peer's")
+    report.table("Seconds for the first gradient call", "function", "seconds")
     for name in names:
-        case = CASES[name]
-        args = draw(case, SIZE)
-        functions = getattr(special, name), case.peer
-        mine, theirs = (first_call(jax.jit(with_partials(f)), *args) for f in functions)
-        report.row(name, mine, case.peer_name, theirs, met=mine <= 2)
+        seconds = first_call(
+            jax.jit(with_partials(getattr(special, name))), *draw(CASES[name], SIZE)
+        )
+        report.row(name, seconds, met=seconds <= CASES[name].compile_goal)
 
 
 def scaling(report, names):
     columns = "function", "ns per element", "at 100,000", "to fill outputs", "memory over inputs"
     report.table("Value and partials at 10 million elements", *columns)
-    for name in names:
+    for name in (name for name in names if name in ("gammaln", "gammainc", "betainc")):
         function, args = with_partials(getattr(special, name)), draw(CASES[name], SIZE)
         many = [np.tile(x, 100) for x in args]
         # Outputs this large are fresh pages from the system, which cost any function the same.
@@ -148,9 +189,9 @@ def scaling(report, names):
 
 def main():
     jax.config.update("jax_enable_x64", True)
-    report = Report()
-    for section in (compilation, large_inputs, small_inputs, scaling):
-        section(report, sys.argv[1:] or list(CASES))
+    report, sections = Report(), (compilation, large, small, scaling)
+    for section in [s for s in sections if s.__name__ in sys.argv] or sections:
+        section(report, [name for name in CASES if name in sys.argv] or list(CASES))
     return int(report.misses > 0)
 
 

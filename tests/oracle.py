@@ -20,7 +20,7 @@ def reference(name):
 
 def derivative(function, point, index=()):
     """A derivative of an Arb function by central differences. `index` lists argument positions."""
-    for bits in (1024, 3000, 8000):
+    for bits in (448, 1024, 3000, 8000):
         with ctx.workprec(bits):
             steps = [arb(2) ** -100 * (abs(float(x)) or 1) for x in point]
             total = arb(0)

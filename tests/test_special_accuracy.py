@@ -9,6 +9,7 @@ import jax
 import mpmath as mp
 import numpy as np
 import pytest
+from flint import acb
 from numpy.testing import assert_allclose
 
 import make_tables
@@ -70,11 +71,16 @@ def crossovers(name):
     if "chndtr" in name:
         edges = [
             (x, df, (r * r - df * df / 4) / x)
-            for r in (19.9, 20.1, 39.9, 40.1)
+            for r in (27.9, 28.1, 49.9, 50.1)
             for df in (1, 2, 30)
             for x in (r / 4, r, 4 * r)
         ]
-        return [*edges, *itertools.product([0.01, 2, 90], [0.1, 2, 90], [1e-6, 1, 90])]
+        return [
+            *edges,
+            (100.5, 100, 0.1),
+            (56.5, 56, 0.1),
+            *itertools.product([0.01, 2, 90], [0.1, 2, 90], [1e-6, 1, 90]),
+        ]
     if name == "hyp2f1":
         return itertools.product(
             [0.5, 1, 3], [1, 2.5], [1, 2, 3.5], [-30, -0.64, 0.62, 0.85, 0.9999]
@@ -393,7 +399,7 @@ def test_lower_branch_of_lambertw():
         points,
         rtol=1e-14,
         function=lambda x: special.lambertw(x, k=-1),
-        oracle=lambda x: x.lambertw(1),
+        oracle=lambda x: acb(x).lambertw(-1).real,
     )
 
 

@@ -82,6 +82,10 @@ def constant(value: Real, active: Collection[int]) -> Dual:
     return Dual(value, dict.fromkeys(active, 0.0))
 
 
+def undefined(active: Collection[int]) -> Dual:
+    return Dual(jnp.nan, dict.fromkeys(active, jnp.nan))
+
+
 def absolute(x: Dual) -> Dual:
     return where(x.value < 0, -x, x)
 

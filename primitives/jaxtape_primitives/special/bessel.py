@@ -21,6 +21,7 @@ from ..numerics.quadrature import integrate
 from .coefficients import DEBYE
 from .elementary import log1p
 from .gamma import HALF_LOG_TWO_PI, log_factorial_below_one, log_gamma, parity, psi, sinpi_over_pi
+from .implicit import corrected
 from .normal import magnitude
 
 
@@ -162,7 +163,7 @@ def _log_bessel(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
     """log I or log K, for v >= 0 and x > 0. If `scaled`, the factor exp(+-x) is left out."""
     like = v.value + x.value
     near = jnp.hypot(v.value, x.value) < _EFFORT[like.dtype.name].debye_from
-    blank = dual.constant(jnp.nan, v.slopes | x.slopes)
+    blank = dual.undefined(v.slopes | x.slopes)
     result = when(~near, lambda: _debye(v, x, growing=growing, scaled=scaled), blank, like)
     method = _i_series if growing else _k_integral
     return when(near, lambda: method(v, x, near, scaled=scaled), result, like)
@@ -207,10 +208,8 @@ def _bessel_i(wrt: Wrt, v: Array, x: Array, *, scaled: bool, log: bool) -> Parti
     sign, origin = jnp.sign(factor.value), x == 0
     start = jnp.where(power == 0, 1, jnp.where(power > 0, 0, sign * jnp.inf))
     value = jnp.where(origin, jnp.log(start) if log else start, value)
-    rounded = (
-        in_x
-        - lax.stop_gradient(in_x)
-        + jnp.where(power == 0, -1.0 * scaled, jnp.where(power == 1, 0.5, 0))
+    rounded = corrected(
+        in_x, jnp.where(power == 0, -1.0 * scaled, 0.5 * (power == 1)).astype(x.dtype)
     )
     steep = (power != 0) & ((power < 1) | log)
     in_x = jnp.where(origin, jnp.where(steep, jnp.sign(in_x) * jnp.inf, rounded), in_x)

@@ -70,7 +70,7 @@ def _wedge(c: Array, m: Array) -> Array:
     # Near the origin the poles at y = +-ic spoil the rule. There U is a closed form less the
     # short integral from 0, along whichever of the two lines is further out.
     near = c * c + m * m < 4
-    far, short = jnp.maximum(c, m), jnp.minimum(c, m)
+    far, short = jnp.where(c >= m, c, m), jnp.where(c >= m, m, c)
     length = 2 * fall / (jnp.hypot(m, math.sqrt(2 * fall)) + m)
     area = _along(
         jnp.where(near, far, c), jnp.where(near, 0, m), jnp.where(near, short, length), nodes

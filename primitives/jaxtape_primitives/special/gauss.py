@@ -7,6 +7,7 @@ is an integer, as the connection formulas do, and the partials come along at eve
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,10 +16,11 @@ from ..numerics import dual
 from ..numerics.control import count_down, filled, until, when
 from ..numerics.dual import Dual
 from .gamma import reciprocal_gamma
+from .implicit import corrected
 from .series import MOST_TERMS, is_pole, negligible, rescaled, sum_series, trusted, unscaled
 
 _MOST_STEPS = 5000
-_TURN = 2  # e-folds or radians of the solution in one step
+_TURN = 1.5  # e-folds or radians of the solution in one step
 
 
 def _taylor_step(
@@ -65,16 +67,17 @@ def _follow(a: Dual, b: Dual, c: Dual, start: Array, end: Array, found: Any, wan
         slow = jnp.minimum(jnp.sqrt(stiffness), 2 * stiffness / jnp.abs(damping))
         room = jnp.minimum(0.4 * jnp.minimum(jnp.abs(x), 1 - x), 12 / jnp.abs(damping))
         grows = (x > 0) & (first > 0) & (second > 0)  # then no term cancels another
-        length = lax.stop_gradient(jnp.minimum(room, jnp.where(grows, 6 * _TURN, _TURN) / slow))
-        arrives = jnp.abs(end - x) <= length
-        following = jnp.where(arrives, end, x + jnp.sign(x) * length)
+        length = lax.stop_gradient(jnp.minimum(room, jnp.where(grows, 8 * _TURN, _TURN) / slow))
+        following = x + jnp.sign(x) * jnp.maximum(length, jnp.abs(x) * jnp.finfo(x.dtype).eps)
+        arrives = jnp.abs(following) >= jnp.abs(end)
+        following = jnp.where(arrives, end, following)
         h = following - x
         value, slope = _taylor_step(a, b, c, x, h, value, flux * (h / x / (1 - x)), running > 0)
         pair = value, slope * (following / h * (1 - following))
         done = arrives | ~jnp.isfinite(value.value)
         return (
             following,
-            rescaled(pair, jnp.abs(value.value) + jnp.abs(slope.value), shift),
+            rescaled(pair, shift),
             ~done,
         ), done
 
@@ -87,7 +90,7 @@ def _follow(a: Dual, b: Dual, c: Dual, start: Array, end: Array, found: Any, wan
 def _general(a: Dual, b: Dual, c: Dual, x: Array, wanted: Array) -> Dual:
     product, spread = jnp.abs(a.value * b.value), jnp.abs(a.value) + jnp.abs(b.value)
     positive = (x > 0) & (a.value > 0) & (b.value > 0)
-    alternating = 1.5 / jnp.maximum(
+    alternating = 1 / jnp.maximum(
         product / c.value, spread / 2 * jnp.minimum(1, spread / (2 * c.value))
     )
     reach = lax.stop_gradient(jnp.where(positive, 0.8, jnp.minimum(0.6, alternating)))
@@ -158,7 +161,9 @@ def hyp2f1(wrt: Wrt, a: Array, b: Array, c: Array, x: Array) -> Partials:
     )
     finite = jnp.isfinite(like)
     result = _general(first, second, third, point, finite & (x < 1) & ~is_pole(c))
-    result = dual.where(x < 1, Dual(result.value, {i: result.slope(i) for i in wrt}), jnp.nan)
+    result = dual.where(
+        x < 1, Dual(result.value, {i: result.slope(i) for i in wrt}), dual.undefined(wrt)
+    )
 
     def at_one() -> Dual:
         slope = a * b / c * _at_one(Dual(a + 1), Dual(b + 1), Dual(c + 1)).value
@@ -192,10 +197,9 @@ def hyp2f1(wrt: Wrt, a: Array, b: Array, c: Array, x: Array) -> Partials:
         value = dual.times_exp(value, power)
         # A move that would break the ending has its slope from the general method.
         breaks = {0: ~second_ends, 1: second_ends, 2: euler}
-        return Dual(
-            value.value,
-            {i: jnp.where(breaks.get(i, False), result.slope(i), value.slope(i)) for i in wrt},
-        )
+        slopes = {i: jnp.where(breaks.get(i, False), result.slope(i), value.slope(i)) for i in wrt}
+        exact = Dual(value.value, slopes)
+        return jax.tree.map(corrected, result, exact) if shapes else exact
 
     result = when(x == 1, at_one, result, like)
     result = when(elementary, closed_form, result, like)

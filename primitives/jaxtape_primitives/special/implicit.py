@@ -24,3 +24,15 @@ def root(
     rule.defjvp(jvp, symbolic_zeros=True)
     result: Array = rule(*args)
     return result
+
+
+@jax.custom_jvp
+def corrected(x: Array, value: Array) -> Array:
+    """`value`, with the derivatives of x."""
+    return jnp.where(True, value, x)
+
+
+@corrected.defjvp
+def _corrected_jvp(args: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    value = corrected(*args)
+    return value, jnp.where(jnp.isnan(args[0]), jnp.nan, tangents[0]) + jnp.zeros_like(value)

@@ -15,6 +15,7 @@ from . import tails, uniform
 from .beta import log_rising
 from .elementary import log1p, log1p_curvature
 from .gamma import log_factorial_below_one, peak
+from .implicit import corrected
 from .tails import SERIES_REACH, Tail, Tails
 
 _TYPICAL_STEP = 16
@@ -207,7 +208,7 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     at_finish = tails.origin_slope(_origin_coefficient, q, v, p, log=log)
     flat_x = jnp.where(u == 0, at_start, jnp.where(v == 0, at_finish, 0))
     in_x = jnp.where(
-        (empty | full) & ~vanishes, jnp.where(flat, flat_x, tails.exactly(in_x, 0)), in_x
+        (empty | full) & ~vanishes, jnp.where(flat, flat_x, corrected(in_x, 0 * x)), in_x
     )
     in_p, in_q = (jnp.where(flat & ~vanishes, 0, slope) for slope in (in_p, in_q))
     if log:

@@ -12,6 +12,7 @@ from ..numerics.dual import Dual
 from . import tails, uniform
 from .elementary import log1p_curvature
 from .gamma import log_factorial_below_one, peak
+from .implicit import corrected
 from .tails import SERIES_REACH, Tail, Tails
 
 
@@ -92,7 +93,7 @@ def _incomplete_gamma(wrt: Wrt, a: Array, x: Array, *, upper: bool, log: bool) -
     value = jnp.where(empty, -jnp.inf if log else 0, jnp.where(full, 0 if log else 1, result.value))
     vanishes = empty & log  # where the log is -inf
     at_zero = tails.origin_slope(lambda _, j: (-1.0) ** j, a, x, log=log)
-    flat_x = jnp.where(x == 0, at_zero, jnp.where(a == 0, tails.exactly(in_x, 0), 0))
+    flat_x = jnp.where(x == 0, at_zero, jnp.where(a == 0, corrected(in_x, 0 * x), 0))
     steep_x = in_x if upper else in_x + jnp.inf
     in_x = jnp.where(vanishes, steep_x, jnp.where(empty | full, flat_x, in_x))
     in_a = jnp.where(vanishes, in_a - sign * jnp.inf, jnp.where((empty | full) & (a > 0), 0, in_a))

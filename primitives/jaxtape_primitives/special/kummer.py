@@ -8,6 +8,7 @@ falls, so that is the order of the steps. For huge z there is the asymptotic ser
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,6 +17,7 @@ from ..numerics import dual
 from ..numerics.control import count_down, filled, select, until, when
 from ..numerics.dual import Dual
 from .gamma import reciprocal_gamma
+from .implicit import corrected
 from .series import MOST_TERMS, is_pole, rescaled, sum_series, trusted, unscaled
 
 _ASYMPTOTIC_FROM = 1000  # the other exponential is then under the smallest float
@@ -54,20 +56,17 @@ def _descend(c: Dual, b: Dual, z: Array, in_c: Array, in_b: Array, pair: Any, sh
     """From M at `(c + in_c, b + in_b)` and its neighbour in b, step down to `(c, b)`."""
     top = b + in_b
 
-    def size(pair: tuple[Dual, Dual]) -> Array:
-        return jnp.abs(pair[0].value) + jnp.abs(pair[1].value)
-
     def lower_c(n: Array, state: Any) -> Any:  # DLMF 13.3.4 and 13.3.3
         (value, above), shift = state
         value, rest = value - above * z / top, 1 - (c + n)
         pair = value, value + (above - value) * rest / (top + rest)
-        return rescaled(pair, size(pair), shift)
+        return rescaled(pair, shift)
 
     def lower_b(n: Array, state: Any) -> Any:  # DLMF 13.3.2
         (value, above), shift = state
         here = b + n
         pair = value + (value - above + above * c / here) * z / (b + (n - 1)), value
-        return rescaled(pair, size(pair), shift)
+        return rescaled(pair, shift)
 
     return count_down(
         lower_b, in_b, count_down(lower_c, in_c, (pair, shift), z, unroll=1), z, unroll=1
@@ -107,7 +106,7 @@ def hyp1f1(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
         & ((jnp.abs(gap.value) + 1) * (jnp.abs(1 - c.value) + 1) <= z)
         & (flip | ~is_pole(c.value))
     )
-    recurs = finite & ~huge & (b > 0) & (c.value < 0) & (-c.value * z > 0.5 * b)
+    recurs = finite & ~huge & (b > 0) & (c.value <= -1) & (-c.value * z > 0.5 * b)
     reachable = (z - c.value < MOST_TERMS) | ~recurs
     polynomial = recurs & is_pole(c.value) & (z > b)
 
@@ -133,18 +132,12 @@ def hyp1f1(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
         lag = gap.value * above.value / b
         slope = jnp.where(flip, lag, jnp.where(recurs, value.value - lag, found.slope.value))
         new = unscaled(Dual(value.value, {**value.slopes, 2: slope}) * scale, shift, exponent)
-        keeps_slope = {i: (count > 0) & (jnp.asarray(c.slope(i)) != 0) for i in shapes}
-        new = Dual(
-            new.value,
-            {
-                i: jnp.where(keeps_slope.get(i, False), previous.slopes[i], s)
-                for i, s in new.slopes.items()
-                if i in previous.slopes
-            },
-        )
+        if shapes:
+            kept = {i: jnp.where(c.slope(i) != 0, previous.slope(i), new.slope(i)) for i in wrt}
+            new = select(count > 0, jax.tree.map(corrected, previous, Dual(new.value, kept)), new)
         return select(running, new, previous), (count > 0) | ~polynomial
 
-    result, _ = until(evaluate, finite, dual.constant(jnp.nan, wrt), like, limit=2)
+    result, _ = until(evaluate, finite, dual.undefined(wrt), like, limit=2)
     wide = [Dual(y.value, {i: y.slope(i) for i in wrt}) for y in (c, gap, second)]
     result = when(huge, lambda: _asymptotic(*wide, z, x, huge), result, like)
     value = jnp.where(

@@ -34,7 +34,7 @@ class _Effort(NamedTuple):
     nodes: int
 
 
-_EFFORT = {"float32": _Effort(20, 18, 12), "float64": _Effort(40, 38, 32)}
+_EFFORT = {"float32": _Effort(28, 18, 16), "float64": _Effort(50, 38, 32)}
 _CLEARANCE = 2  # of the circle from the pole, in widths of the bell
 _SINE_DEFECT = Polynomial([(-1) ** k / math.factorial(2 * k + 3) for k in range(11)])
 
@@ -106,7 +106,11 @@ def _contour(y: Dual, a: Dual, mu: Dual, size: Array) -> tuple[Dual, Array]:
         y.value * offset + mu.value * inward - shortfall,
         out - back - a.value,
     )
-    step = width * math.sqrt(2.2 * effort.digits) / effort.nodes
+    # The bell is exp(-(out + back) (1 - cos(angle))).
+    step = (
+        lax.stop_gradient(2 * jnp.arcsin(jnp.sqrt(0.5 * effort.digits / (out + back))))
+        / effort.nodes
+    )
 
     def add(n: Array, sums: list[Array]) -> list[Array]:
         angle = (n - 0.5) * step
@@ -147,7 +151,7 @@ def _chndtr(wrt: Wrt, x: Array, df: Array, nc: Array, *, upper: bool, log: bool)
     like = x + df + nc
     size = jnp.hypot(a.value, 2 * jnp.sqrt(mu.value) * jnp.sqrt(y.value))
     few = size < _EFFORT[like.dtype.name].contour_from
-    found = dual.constant(jnp.nan, wrt), like
+    found = dual.undefined(wrt), like
     found = when(few, lambda: _mixture(y, a, mu, few), found, like)
     exponent, is_upper = when(~few, lambda: _contour(y, a, mu, size), found, like)
     result = Tails(Tail(Dual(1.0), exponent, like), is_upper > 0, like, like).probability(

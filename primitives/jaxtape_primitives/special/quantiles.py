@@ -88,7 +88,7 @@ class Family(NamedTuple):
             reach = jnp.maximum((score - slope) * newton, -0.75)
             move = newton * jnp.where(reach == 0, 1, log1p(reach) / reach)
             close = jnp.maximum(jnp.abs(residual.value), jnp.abs(move)) < eps ** (1 / 3) / 2
-            settled = close | (jnp.abs(move) <= 2 * eps * (1 + jnp.abs(u)))
+            settled = close | (jnp.abs(newton) <= 2 * eps * (1 + jnp.abs(u)))
             inside = settled | ((u + move > low) & (u + move < high))
             following = jnp.where(inside, u + move, 0.5 * (low + high))
             return (following, low, high), settled | ~(high - low > 2 * eps * jnp.abs(following))
@@ -192,10 +192,7 @@ def _partials(
 ) -> list[Array]:
     """The point's partials, given the square root of its slope in u, which cannot underflow early."""
     last = len(slopes) - 1
-    return [
-        root_slope * slopes[i] * (root_slope / size * sign if i == last else root_slope)
-        for i in wrt
-    ]
+    return [root_slope * slopes[i] / (size / sign if i == last else 1) * root_slope for i in wrt]
 
 
 def _at_the_end(shape: Array, density_at_one: Array | float) -> Array:

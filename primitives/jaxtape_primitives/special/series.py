@@ -27,8 +27,9 @@ class Sum(NamedTuple):
     cancellation: Array  # the sum of the terms' sizes over the size of their sum
 
 
-def rescaled(state: Any, size: Array, shift: Array) -> tuple[Any, Array]:
+def rescaled(state: Any, shift: Array) -> tuple[Any, Array]:
     """Keep a linear state near 1 by exact factors, counting their bits in `shift`."""
+    size = functools.reduce(jnp.maximum, map(jnp.abs, jax.tree.leaves(state)))
     bits = jnp.where(size > 2.0**_SHIFT, _SHIFT, jnp.where(size < 2.0**-_SHIFT, -_SHIFT, 0))
     factor = jnp.where(bits > 0, 2.0**-_SHIFT, jnp.where(bits < 0, 2.0**_SHIFT, 1)).astype(
         size.dtype
@@ -82,7 +83,7 @@ def sum_series(
             & negligible(term, total, eps / 16)
             & negligible(Dual(share.value), Dual(slope.value), eps / 16)
         )
-        return rescaled((term, total, slope, size), jnp.maximum(size, 1), shift), done
+        return rescaled((term, total, slope, size), shift), done
 
     one, zero = dual.constant(1.0, active), dual.constant(0.0, active)
     reachable = wanted & (falls_from < MOST_TERMS)

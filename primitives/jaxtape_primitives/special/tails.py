@@ -117,11 +117,6 @@ def least_point(x: Array) -> float:
     return float(np.finfo(x.dtype).tiny)
 
 
-def exactly(x: Array, value: Real) -> Array:
-    """`value`, with the derivatives of x."""
-    return x - lax.stop_gradient(x) + value
-
-
 Coefficient = Callable[..., Real]
 
 
