@@ -59,7 +59,7 @@ def _blocked(*args: Array, evaluate: Evaluator, results: int) -> list[Array]:
         rows = [x.reshape(-1, length) if x.ndim else x for x in pieces]
         return [y.ravel() for y in _whole(*rows, evaluate=evaluate, results=results)]
 
-    count = -(-size * results // _BLOCK)
+    count = -(-size * max(results, 2) // _BLOCK)
     if count == 1 and (length := next((n for n in range(_ROW, 31, -8) if size % n == 0), 0)):
         return [y.reshape(template.shape) for y in in_rows(flat, length)]
     count = max(count, 2)

@@ -20,7 +20,7 @@ from ..numerics.polynomial import Polynomial
 from ..numerics.quadrature import integrate
 from .coefficients import DEBYE
 from .elementary import log1p
-from .gamma import HALF_LOG_TWO_PI, log_factorial_below_one, log_gamma, parity, psi, sinpi_over_pi
+from .gamma import HALF_LOG_TWO_PI, log_factorial_below_one, log_gamma, parity, psi, sinpi, sinpi_over_pi
 from .implicit import corrected
 from .normal import magnitude
 
@@ -117,10 +117,10 @@ def _i_order_slope(v: Array, x: Array, like: Array) -> Array:
     """
     effort = _EFFORT[like.dtype.name]
     end = math.acosh(effort.digits / 1.5)
-    sine, cosine = jnp.sin(math.pi * v) / math.pi, jnp.cos(math.pi * v)
+    sine, cosine = sinpi(v) / math.pi, sinpi(0.5 - v)
 
     def integrand(u: Array) -> Array:
-        turn = sinpi_over_pi(Dual(v * u)).value * parity(jnp.round(v * u))
+        turn = sinpi(v * u) / math.pi
         circle = math.pi**2 * u * turn * jnp.exp(-2 * jnp.sin(0.5 * math.pi * u) ** 2 * x)
         t = end * u
         return circle + end * (cosine - t * sine) * jnp.exp(-(1 + jnp.cosh(t)) * x - v * t)
@@ -142,17 +142,24 @@ def _k_integral(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
     level = fixed_v * peak - fixed_v * fixed_v / (r + fixed_x)  # of the integrand's log
     root_x = jnp.sqrt(0.5 * x.value)
 
-    def add(n: Array, sums: list[Array]) -> list[Array]:
-        t = first + (n - 1) * step
-        rise = jnp.exp(0.5 * t)
-        fall = (root_x * (rise - 1 / rise)) ** 2  # x (cosh t - 1)
-        term = jnp.exp(order * t - level - fall) * jnp.where(t == 0, 0.5, 1)
-        mirror = jnp.expm1(-2 * order * t)
-        terms = term * (2 + mirror), -term * mirror * t, term * (2 + mirror) * fall
-        return [total + y for total, y in zip(sums, terms, strict=True)]
+    up, turn = jnp.exp(0.5 * step), jnp.expm1(-2 * order * step)
+    down = 1 / up
 
-    depth = jnp.where(wanted, (last - first) / step + 1, 0)
-    total, in_order, in_x = count_down(add, depth, [like * 0] * 3, like, unroll=2)
+    def add(n: Array, sums: list[Array]) -> list[Array]:
+        # The four nodes of a round share these, which follow by multiplication.
+        t = first + (n - 1) * (4 * step)
+        rise, mirror = jnp.exp(0.5 * t), jnp.expm1(-2 * order * t)
+        plus, minus, weight = root_x * rise, root_x / rise, jnp.where(t == 0, 0.5, 1)
+        for _ in range(4):
+            fall = (plus - minus) ** 2  # x (cosh t - 1)
+            term = jnp.exp(order * t - level - fall) * weight
+            terms = term * (2 + mirror), -term * mirror * t, term * (2 + mirror) * fall
+            sums = [total + y for total, y in zip(sums, terms, strict=True)]
+            t, plus, minus, mirror, weight = t + step, plus * up, minus * down, mirror + turn * (1 + mirror), 1
+        return sums
+
+    depth = jnp.where(wanted, ((last - first) / step + 1) / 4, 0)
+    total, in_order, in_x = count_down(add, depth, [like * 0] * 3, like, unroll=1)
     value = jnp.log(0.5 * step * total) + level - x.value * (not scaled)
     return dual.chain(
         value, (v, lambda: in_order / total), (x, lambda: -in_x / total / x.value - (not scaled))

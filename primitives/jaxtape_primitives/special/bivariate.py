@@ -28,7 +28,7 @@ from .normal import (
 )
 
 # dtype -> nodes for Owen's T, nodes for a wedge, and the fall in the exponent at which to stop
-_EFFORT = {"float32": (12, 12, 17), "float64": (24, 28, 37)}
+_EFFORT = {"float32": (8, 12, 17), "float64": (20, 28, 37)}
 
 
 def _along(c: Array, start: Array, length: Array, nodes: int) -> Array:
@@ -54,7 +54,7 @@ def owens_t(wrt: Wrt, h: Array, a: Array) -> Partials:
     width = jnp.minimum(ratio, math.sqrt(2 * fall) / c)
     decay = -0.5 * jnp.minimum(c * ratio, math.sqrt(2 * fall)) ** 2
     area = integrate(
-        lambda u: jnp.exp(decay * (u * u)) / (1 + width * width * (u * u)), nodes, like=width
+        lambda u: jnp.exp(decay * (u * u)) / (1 + width * width * (u * u)), nodes, like=width, even=True
     )
     core = jnp.where(c == jnp.inf, 0, gaussian(c) * width * area / (2 * math.pi))
     first, second = upper_tail(height), upper_tail(reach)

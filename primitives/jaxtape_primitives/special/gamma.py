@@ -64,6 +64,12 @@ def sinpi_over_pi(x: Dual) -> Dual:
     return r * _sinc_fit(r * r)
 
 
+def sinpi(x: Array) -> Array:
+    """`sin(pi x)`, several times faster than XLA's sine."""
+    value: Array = sinpi_over_pi(Dual(x)).value
+    return math.pi * parity(jnp.round(x)) * value
+
+
 def log_gamma(x: Array) -> Array:
     """`gammaln` for x >= 0."""
     large, small = x >= STIRLING_FROM, x < 1

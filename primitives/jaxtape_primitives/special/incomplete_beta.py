@@ -1,6 +1,7 @@
 """The regularised incomplete beta function, its complement, and their logs."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -102,16 +103,16 @@ def odds_point(odds: Array, log_odds: Array) -> Point:
 
 
 def beta_tails(
-    a: Array, b: Array, point: Point, *, active: bool, b_is_small: bool = False
+    a: Array, b: Array, point: Point, *, active: Collection[int], b_is_small: bool = False
 ) -> Tails:
-    """For positive shapes, with slopes 0 and 1 in them if `active`.
+    """For positive shapes, with the slopes in them that are `active`.
 
     An upper tail is computed as the lower tail of the mirror image.
     """
     x, y, log_x, log_y = point
     effort = _EFFORT[x.dtype.name]
     excess = _excess(a, b, x, y)
-    seeds = (0, 1) if active else ()
+    seeds = [i for i in (0, 1) if i in active]
     first, second = dual.variable(a, 0, seeds), dual.variable(b, 1, seeds)
     peaks = peak(first), peak(second), peak(first + second)
     log_total = peaks[2].log_shape
@@ -131,8 +132,9 @@ def beta_tails(
     near_zero = (x < _SERIES_BELOW) & (b * x < SERIES_REACH) & (a < SERIES_REACH)
     near_one = (y < _SERIES_BELOW) & (a * y < SERIES_REACH) & (b < SERIES_REACH)
     upper = near_one | ((excess > 0) & ~near_zero)
-    p = dual.variable(jnp.where(upper, b, a), 0, seeds)
-    q = dual.variable(jnp.where(upper, a, b), 1, seeds)
+    p, q = dual.where(upper, second, first), dual.where(upper, first, second)
+    if len(seeds) == 2:  # slopes in the shapes as mirrored have known zeros, which saves work
+        p, q = dual.variable(p.value, 0, seeds), dual.variable(q.value, 1, seeds)
     u, v = jnp.where(upper, y, x), jnp.where(upper, x, y)
     height = _mirrored(height, upper)
     distance = dual.chain(jnp.where(upper, excess, -excess), (p, lambda: v), (q, lambda: -u))
@@ -175,7 +177,9 @@ def beta_tails(
 
 
 def _mirrored(x: Dual, mirror: Array) -> Dual:
-    """x with its two slopes exchanged where `mirror` holds."""
+    """x with its slopes exchanged where `mirror` holds, if it has both."""
+    if len(x.slopes) < 2:
+        return x
     return Dual(x.value, {i: jnp.where(mirror, x.slopes[1 - i], x.slopes[i]) for i in x.slopes})
 
 
@@ -191,7 +195,7 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     near = jnp.where(x < y, left, right)
     logs = jnp.log(near), log1p(-near)
     point = Point(left, right, jnp.where(x < y, *logs), jnp.where(x < y, *logs[::-1]))
-    found = beta_tails(first, second, point, active=0 in wrt or 1 in wrt)
+    found = beta_tails(first, second, point, active=wrt)
     result, in_x = found.probability(upper, log=log), found.slope(upper, left * right, log=log)
 
     # From here on, p is the shape at the end where the wanted tail starts, a distance u away.

@@ -23,7 +23,7 @@ from ..numerics.dual import Dual
 from ..numerics.polynomial import Polynomial
 from . import tails
 from .elementary import deviance, log1p, log_quotient
-from .gamma import peak
+from .gamma import peak, sinpi
 from .incomplete_gamma import gamma_tails
 from .tails import Tail, Tails
 
@@ -118,7 +118,7 @@ def _contour(y: Dual, a: Dual, mu: Dual, size: Array) -> tuple[Dual, Array]:
         defect = angle**3 * _SINE_DEFECT(angle * angle)  # angle - sin(angle)
         sine, versine = angle - defect, 2 * (half - half**3 * _SINE_DEFECT(half * half)) ** 2
         phase, bell = drift * sine - a.value * defect, jnp.exp(-(out + back) * versine)
-        real, imaginary = bell * jnp.cos(phase), bell * jnp.sin(phase)
+        real, imaginary = bell * sinpi(0.5 - phase / math.pi), bell * sinpi(phase / math.pi)
         # Divided by 1 - 1 / s, with both scaled by the radius where that is small
         near, across = (offset + versine) * unit, sine * unit
         norm = 1 / (near * near + across * across)

@@ -135,7 +135,7 @@ def _beta_point(u: Array, a: Array, b: Array) -> Point:
 
 def _beta_law(active: bool, u: Array, a: Array, b: Array) -> tuple[Tails, Array]:
     point = _beta_point(u, a, b)
-    return beta_tails(a, b, point, active=active), a * point.y - b * point.x
+    return beta_tails(a, b, point, active=(0, 1) if active else ()), a * point.y - b * point.x
 
 
 def _beta_start(target: Target, a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -161,7 +161,7 @@ def _student_start(target: Target, df: Array) -> tuple[Array, Array, Array]:
     log_lower, log_upper = target.logs()
     finite = jnp.minimum(df, 1e6)  # fewer degrees of freedom only widen the upper bound
     half = 0.5 * finite
-    log_beta = positive_betaln(Dual(half), Dual(jnp.full_like(half, 0.5))).value
+    log_beta = positive_betaln(Dual(half), Dual(jnp.asarray(0.5, df.dtype))).value
     high = 0.5 * jnp.log(finite) - (log_upper + jnp.log(half) + log_beta) / finite
     low = log_lower + 0.5 * math.log(math.pi / 2)
     z = jnp.where(

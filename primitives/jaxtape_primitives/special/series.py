@@ -14,8 +14,6 @@ from ..numerics.control import until
 from ..numerics.dual import Dual
 
 MOST_TERMS = 200_000
-_UNROLL = 2
-_SHIFT = 24  # bits by which a growing or shrinking state is rescaled
 
 
 class Sum(NamedTuple):
@@ -28,13 +26,13 @@ class Sum(NamedTuple):
 
 
 def rescaled(state: Any, shift: Array) -> tuple[Any, Array]:
-    """Keep a linear state near 1 by exact factors, counting their bits in `shift`."""
-    size = functools.reduce(jnp.maximum, map(jnp.abs, jax.tree.leaves(state)))
-    bits = jnp.where(size > 2.0**_SHIFT, _SHIFT, jnp.where(size < 2.0**-_SHIFT, -_SHIFT, 0))
-    factor = jnp.where(bits > 0, 2.0**-_SHIFT, jnp.where(bits < 0, 2.0**_SHIFT, 1)).astype(
-        size.dtype
-    )
-    return jax.tree.map(lambda x: x * factor, state), shift + bits
+    """Bring a linear state near 1 by an exact factor, counting its bits in `shift`."""
+    size = lax.stop_gradient(functools.reduce(jnp.maximum, map(jnp.abs, jax.tree.leaves(state))))
+    info, word = jnp.finfo(size.dtype), jnp.int64 if size.dtype == jnp.float64 else jnp.int32
+    bias = info.maxexp - 1
+    biased = jnp.clip(lax.bitcast_convert_type(size, word) >> info.nmant, 1, 2 * bias - 1)
+    factor = dual.stored(lax.bitcast_convert_type((2 * bias - biased) << info.nmant, size.dtype))
+    return jax.tree.map(lambda x: x * factor, state), shift + (biased - bias).astype(size.dtype)
 
 
 def unscaled(x: Dual, shift: Array, exponent: Array) -> Dual:
@@ -68,12 +66,12 @@ def sum_series(
     Its slope is the sum of term k times `ratio(k)`, or times `slope_weight(k)`. Terms may grow
     again until `falls_from`. `x` has the type of the result.
     """
-    eps = float(jnp.finfo(x.dtype).eps)
+    eps, unroll = float(jnp.finfo(x.dtype).eps), 4 if x.dtype == jnp.float64 else 2
 
     def step(count: Array, state: Any) -> tuple[Any, Array]:
         (term, total, slope, size), shift = state
-        for offset in range(_UNROLL):
-            k = count * _UNROLL + offset
+        for offset in range(unroll):
+            k = count * unroll + offset
             raised = term * ratio(k)
             share = raised if slope_weight is None else term * slope_weight(k)
             term = raised * (x / (k + 1))
@@ -88,7 +86,7 @@ def sum_series(
     one, zero = dual.constant(1.0, active), dual.constant(0.0, active)
     reachable = wanted & (falls_from < MOST_TERMS)
     ((_, total, slope, size), shift), unfinished = until(
-        step, reachable, ((one, one, zero, 1.0), 0.0), x, MOST_TERMS // _UNROLL
+        step, reachable, ((one, one, zero, 1.0), 0.0), x, MOST_TERMS // unroll
     )
     lost = jnp.where(unfinished | (wanted & ~reachable), jnp.nan, 1)
     return Sum(total * lost, slope * lost, shift, lax.stop_gradient(size / jnp.abs(total.value)))

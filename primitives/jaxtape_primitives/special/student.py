@@ -53,7 +53,7 @@ def _expansion(dtype: str) -> tuple[Polynomial, Polynomial]:
 
 def _log_density(df: Array, size: Array, log_size: Array) -> Array:
     finite = jnp.minimum(df, 1e30)
-    base, rest = log_rising(Dual(0.5 * finite), Dual(jnp.full_like(finite, 0.5)))
+    base, rest = log_rising(Dual(0.5 * finite), Dual(jnp.asarray(0.5, df.dtype)))
     constant = 0.5 * (jnp.log(2 * base.value / finite) - 1) + rest.value - HALF_LOG_TWO_PI
     ratio = size / df * size
     close = size * size * (1 + 1 / df) * (1 - ratio * log1p_curvature(Dual(ratio)).value)
@@ -70,10 +70,11 @@ def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
     expands = (df.value >= _EXPANSION_FROM[like.dtype.name]) & (odds >= 1)
 
     def by_beta() -> tuple[Tail, Array]:
-        point = odds_point(odds, jnp.log(df.value) - 2 * log_size)
-        half = jnp.where(expands, 1, 0.5 * df.value)  # an element that is not wanted stays cheap
+        # An element that is not wanted goes where the fraction is short.
+        point = odds_point(jnp.where(expands, 0.5, odds), jnp.log(df.value) - 2 * log_size)
+        half = 0.5 * df.value
         found = beta_tails(
-            half, jnp.full_like(df.value, 0.5), point, active=bool(df.slopes), b_is_small=True
+            half, jnp.asarray(0.5, like.dtype), point, active=(0,) if df.slopes else (), b_is_small=True
         )
         weight, exponent, hazard = found.tail
         moved = jnp.where(found.upper, -hazard, hazard) / df.value  # as the log odds follow df
