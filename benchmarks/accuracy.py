@@ -12,9 +12,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import scipy
-from peers import in_scipy, jax_peers
 
 from jaxtape import special
+from peers import in_scipy, jax_peers
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "scripts"))
@@ -64,11 +64,19 @@ def scores(function, table, dtype, constants=()):
     with jax.enable_x64(dtype == "float64"):
         outcomes = score.evaluate(function, [table[p].astype(dtype) for p in names])
     columns = zip(["value", *(f"d_{p}" for p in names)], outcomes, strict=True)
-    return [score.compare(table, *pair, dtype) for i, pair in enumerate(columns) if i - 1 not in constants]
+    return [
+        score.compare(table, *pair, dtype)
+        for i, pair in enumerate(columns)
+        if i - 1 not in constants
+    ]
 
 
 def share(found):
-    return "raises" if found["note"].startswith("raises") else f"{100 * found['passed'] // found['points']}%"
+    return (
+        "raises"
+        if found["note"].startswith("raises")
+        else f"{100 * found['passed'] // found['points']}%"
+    )
 
 
 def row(name, table):
@@ -79,11 +87,25 @@ def row(name, table):
         cells += [f"{value['rel99']:.0e}"] * (dtype == "float64")
     args = [table[p] for p in table.dtype.names[: table.dtype.names.index("value")]]
     with np.errstate(all="ignore"):
-        cells.append(share(score.compare(table, "value", in_scipy(name)(*args), "float64")) if in_scipy(name) else "")
-    peers = jax_peers(name) if name != "polygamma" else {"jax": lambda n, x: jax.scipy.special.polygamma(n.astype(int), x)}
+        cells.append(
+            share(score.compare(table, "value", in_scipy(name)(*args), "float64"))
+            if in_scipy(name)
+            else ""
+        )
+    peers = (
+        jax_peers(name)
+        if name != "polygamma"
+        else {"jax": lambda n, x: jax.scipy.special.polygamma(n.astype(int), x)}
+    )
     for library in ("jax", "TFP"):
-        found = scores(peers[library], table, "float64", function.constants) if library in peers else []
-        cells.append(f"{share(found[0])}, {share(min(found[1:], key=lambda p: p['passed']))}" if found else "")
+        found = (
+            scores(peers[library], table, "float64", function.constants) if library in peers else []
+        )
+        cells.append(
+            f"{share(found[0])}, {share(min(found[1:], key=lambda p: p['passed']))}"
+            if found
+            else ""
+        )
     return f"| {' | '.join(cells)} |"
 
 
@@ -91,8 +113,14 @@ def main(folder):
     assert sorted(name for names, *_ in FAMILIES for name in names.split()) == special.__all__
     lines = [INTRODUCTION]
     for names, domain, method, source in FAMILIES:
-        lines += [f"## {', '.join(names.split())}\n", f"Domain: {domain}. {method}. Source: {source}.\n"]
-        lines += ["| | float64 value, partials | relative | float32 value, partials | SciPy | jax | TFP |", "|---" * 7 + "|"]
+        lines += [
+            f"## {', '.join(names.split())}\n",
+            f"Domain: {domain}. {method}. Source: {source}.\n",
+        ]
+        lines += [
+            "| | float64 value, partials | relative | float32 value, partials | SciPy | jax | TFP |",
+            "|---" * 7 + "|",
+        ]
         for name in names.split():
             path = Path(folder, f"{name}.csv")
             if not path.exists():

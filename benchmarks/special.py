@@ -15,10 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special as sp
-from peers import in_scipy, jax_peers, with_partials
-from timing import Report, fastest, first_call
 
 from jaxtape import special
+from peers import in_scipy, jax_peers, with_partials
+from timing import Report, fastest, first_call
 
 SIZE = 100_000
 LOOP_ROUNDS = 200
@@ -96,7 +96,7 @@ def compiled(function, args):
 
 
 def rivals(name, args):
-    """The peers that are right on these inputs, or else those that run; and whether they are right."""
+    """The peers that are right on these inputs, or else those that run, and which case it is."""
     wanted, right, wrong = compiled(with_partials(getattr(special, name)), args)(), {}, {}
     scalars = sum(x.ndim for x in args) == 1
     for library, function in jax_peers(name, scalar_parameters=scalars).items():

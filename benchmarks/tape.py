@@ -114,9 +114,8 @@ def main():
         eager_tape(report, makers[:2] + makers[6:7])
     for nodes in sizes or (100, 10_000, JUDGED_AT, 1_000_000):
         compiled_tapes(report, nodes, makers)
-    print(
-        f"\nPeak memory, peers included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"\nPeak memory, peers included: {peak:.2f} GB")
     return int(report.misses > 0)
 
 

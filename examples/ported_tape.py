@@ -51,13 +51,10 @@ def main():
     inputs = [tape.variable(0.0), tape.variable(0.0)]
     output = log_likelihood(tape, inputs)
     tape.reverse(output)
-    print(
-        f"Eager, at shape 1 and rate 1: {tape.value(output):.4f}, gradient {[round(tape.adjoint(h), 4) for h in inputs]}\n"
-    )
+    gradient = [round(tape.adjoint(h), 4) for h in inputs]
+    print(f"Eager, at shape 1 and rate 1: {tape.value(output):.4f}, gradient {gradient}\n")
     shape, rate = fit()
-    print(
-        f"\nCompiled and fitted: shape {shape:.4f}, rate {rate:.4f}. The data were drawn with 3 and 2."
-    )
+    print(f"\nCompiled and fitted: shape {shape:.4f}, rate {rate:.4f} (drawn with 3 and 2)")
 
 
 if __name__ == "__main__":

@@ -202,9 +202,8 @@ def main():
         for row in rows:
             print(f"    (\n{wrapped(row, 8)}    ),")
         print(")")
-    print(
-        f"\n# (sinh(s/2) / (s/2))^(-1/2), in s^2\nSTUDENT = (\n{wrapped(student(STUDENT_ORDER), 4)})"
-    )
+    print("\n# (sinh(s/2) / (s/2))^(-1/2), in s^2")
+    print(f"STUDENT = (\n{wrapped(student(STUDENT_ORDER), 4)})")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,4 @@
-"""Run like nodes as one array operation.
-
-Nodes are alike if they apply the same operation to inputs that are alike. Each such group is a
-vector, in the order of recording, and groups can run in the order in which they first appear.
-"""
+"""Run each group of like nodes as one array operation on a vector, in the order of recording."""
 
 import functools
 import itertools
@@ -20,11 +16,12 @@ from jaxtape_primitives.registry.elementary import MULTIPLY
 
 from ..tape.call import Call, split
 from ..tape.graph import OUTPUT, VARIABLE, Graph
+from .grouping import LITERAL, group
 from .indexing import Positions, taker
 from .loop import Loop
 from .operations import LINEAR, LOOP, embed, evaluate
 
-_LITERAL = -1  # the group of every literal
+_MOST_REMADE = 3
 _FEW_TERMS = 8  # sums up to this long are written out, so that they fuse with their neighbours
 
 
@@ -40,69 +37,24 @@ class State(list[Any]):
 Step = Callable[[State], Any]
 
 
-def group(graph: Graph, limit: int) -> list[list[int]] | None:
-    """The groups of like nodes, or None if there are more than `limit`."""
-    groups = _group(graph, limit, set())
-    hubs = {hub for members in groups or [] for hub in _hubs(graph, members)}
-    return (hubs and _group(graph, limit, hubs)) or groups
-
-
-def _hubs(graph: Graph, members: list[int]) -> set[int]:
-    """The few nodes that a large group combines with data, such as a mixture's means.
-
-    The users of each are better off as a group of their own, in which it is a scalar.
-    """
-    if len(members) < 256 or graph.details[members[0]] is not None:
-        return set()
-    sources = {i for node in members for i in graph.inputs[node] if i >= 0}
-    return sources if len(graph.inputs[members[0]]) < len(sources) <= _FEW_TERMS else set()
-
-
-def _group(graph: Graph, limit: int, hubs: set[int]) -> list[list[int]] | None:
-    groups: list[list[int]] = []
-    known: dict[tuple[Any, ...], int] = {}
-    owner, seen_as = graph.table(_LITERAL), graph.table(_LITERAL)
-    for node, (operation, inputs, detail) in enumerate(
-        zip(graph.operations, graph.inputs, graph.details, strict=True)
-    ):
-        key: tuple[Any, ...]
-        if detail is None:
-            key = (operation, *[seen_as[i] for i in inputs])
-        elif operation is LINEAR:
-            key = (operation, frozenset([owner[i] for i in inputs if i >= 0]))
-        elif operation is VARIABLE or operation is OUTPUT:
-            key = (operation, detail[0], *[owner[i] for i in inputs])
-        elif operation is LOOP:
-            key = (operation, node)
-        else:
-            key = (detail.signature, frozenset([owner[i] for i in inputs]))
-        number = owner[node] = known.setdefault(key, len(groups))
-        seen_as[node] = -2 - node if node in hubs else number
-        if number == len(groups):
-            if number == limit:
-                return None
-            groups.append([])
-        groups[number].append(node)
-    return groups
-
-
 class Plan:
     """A graph as a short list of array operations."""
 
     def __init__(self, graph: Graph, groups: list[list[int]]):
         self._graph = graph
         self._literals = np.array(graph.literals)
-        self._owner = np.array(graph.table(_LITERAL), np.intp)
+        self._owner = np.array(graph.table(LITERAL), np.intp)
         self._position = np.zeros_like(self._owner)
         self.tally: Counter[str] = Counter()
         self.numbers = 0  # that the groups hold
-        self._remake = [False] * len(groups)  # cheap functions of literals and scalars
+        # For a cheap function of literals and scalars, how many operations deep it is
+        self._cheap_depth = [np.inf] * len(groups)
         self._steps = [self._plan(number, members) for number, members in enumerate(groups)]
 
     def runner(
         self, results: Sequence[Sequence[int]]
     ) -> Callable[[Sequence[Array], Any], list[Array]]:
-        """A function of the arguments and a dtype, which gives one vector for each list of nodes."""
+        """A function of the arguments and a dtype, giving a vector for each list of nodes."""
         fetchers = [self._fetch_all(np.array(nodes, np.intp)) for nodes in results]
 
         def run(arguments: Sequence[Array], dtype: Any) -> list[Array]:
@@ -145,9 +97,10 @@ class Plan:
             if isinstance(detail, Call):
                 return self._plan_calls([graph.details[i] for i in members], inputs)
             step = self._plan_elementwise(operation, inputs)
-            self._remake[number] = not operation.expensive and all(
-                c[0] < 0 or np.all(c == c[0]) or self._remake[self._owner[c[0]]] for c in inputs.T
-            )
+            if not operation.expensive:
+                vectors = [c[0] for c in inputs.T if c[0] >= 0 and np.any(c != c[0])]
+                below = (self._cheap_depth[self._owner[node]] for node in vectors)
+                self._cheap_depth[number] = 1 + max(below, default=0)
         shape = (count,) if count > 1 else ()
         return lambda state: (
             y.reshape(shape) if (y := step(state)).size == count else jnp.broadcast_to(y, shape)
@@ -218,7 +171,7 @@ class Plan:
         owners, parts = self._owner[terms], []
         for owner in owners[np.sort(np.unique(owners, return_index=True)[1])]:
             mine = owners == owner
-            if owner == _LITERAL:
+            if owner == LITERAL:
                 with np.errstate(all="ignore"):
                     offset = np.bincount(
                         rows[mine], weights[mine] * self._literals[~terms[mine]], count
@@ -320,10 +273,10 @@ class Plan:
             pieces = [self._fetch_all(nodes[run]) for run in runs]
             arrange = self._taker(np.argsort(np.concatenate(runs)))
             return lambda state: arrange(jnp.concatenate([piece(state) for piece in pieces]))
-        if owner == _LITERAL:
+        if owner == LITERAL:
             return _constant(self._literals[~nodes])
         take, gathers = taker(self._position[nodes])
-        if gathers and len(nodes) > 64 and self._remake[owner]:
+        if gathers and len(nodes) > 64 and self._cheap_depth[owner] <= _MOST_REMADE:
             # Equal data merged these nodes. Computing them again costs less than a gather.
             graph = self._graph
             inputs = np.array([graph.inputs[i] for i in nodes.tolist()], np.intp)

@@ -120,10 +120,8 @@ class CompiledTape:
         hosted = sorted({operation.name for operation in set(graph.operations) if operation.host})
         lines += [f"Sent {name} to the host, because it is a host kernel." for name in hosted]
         tables = len(graph.literals) + sum(map(len, graph.inputs)) // 2
-        lines.append(
-            f"Memory: at most about {_in_units(8 * (2 * self._lowering.numbers + tables))} for a value "
-            "and gradient in float64."
-        )
+        size = _in_units(8 * (2 * self._lowering.numbers + tables))
+        lines.append(f"Memory: about {size} for a value and gradient in float64.")
         return "\n".join(lines)
 
     def _check(self, shape: tuple[int, ...]) -> None:

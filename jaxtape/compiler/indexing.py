@@ -1,13 +1,17 @@
 """Take elements of a vector by the cheapest means that their positions allow."""
 
+import itertools
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-Positions = NDArray[np.intp]
+from jaxtape_primitives.numerics.dual import stored
+
+Positions = NDArray[np.signedinteger[Any]]
 _MOST_AXES = 3
 
 
@@ -26,9 +30,7 @@ def taker(positions: Positions) -> tuple[Callable[[Array], Array], bool]:
         return (lambda vector: vector[first : end if end >= 0 else None : step]), False
     moving = sorted((i for i, (_, step) in enumerate(axes) if step), key=lambda i: -axes[i][1])
     nested = [axes[i] for i in moving]
-    fits = all(
-        n * inner <= outer for (_, outer), (n, inner) in zip(nested, nested[1:], strict=False)
-    )
+    fits = all(n * inner <= outer for (_, outer), (n, inner) in itertools.pairwise(nested))
     if not axes or not fits or nested[-1][1] < 0:
         narrow = positions.astype(np.int32)
         return (lambda vector: vector.at[narrow].get(mode="promise_in_bounds")), True
@@ -42,7 +44,7 @@ def taker(positions: Positions) -> tuple[Callable[[Array], Array], bool]:
         block = block[..., 0].transpose(np.argsort(moving))
         grid = lax.broadcast_in_dim(block, [n for n, _ in axes], sorted(moving))
         # Fused into a flat loop, the grid would cost a division for each element.
-        return lax.optimization_barrier(grid).reshape(count)
+        return stored(grid).reshape(count)
 
     return take, False
 

@@ -74,7 +74,7 @@ def _stored(partial: Any, zero_is_absent: bool, like: Array) -> Array:
 
 def _take(array: Array, slots: Array) -> Array:
     if slots.ndim == 0:
-        return lax.dynamic_index_in_dim(array, slots, keepdims=False, allow_negative_indices=False)
+        return _row(array, slots)
     return array.at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -89,7 +89,8 @@ def _add(array: Array, slots: Array, update: Array) -> Array:
 
 
 def _row(table: Any, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+    row: Array = lax.dynamic_index_in_dim(table, index, 0, False, allow_negative_indices=False)
+    return row
 
 
 def _operand_tables(schedule: Schedule) -> list[Any]:
@@ -117,7 +118,7 @@ def _in_phases(
         return state
 
     if len(phases) == 2:
-        return run_phase(*phases, state)
+        return run_phase(phases[0], phases[1], state)
     bounds = phases[:-1], phases[1:]
     return lax.scan(lambda s, row: (run_phase(*row, s), None), state, bounds, reverse=reverse)[0]
 
@@ -156,7 +157,7 @@ def _forward(schedule: Schedule, x: Array, differentiate: bool) -> tuple[Array, 
         jnp.pad(known, (0, schedule.slots - known.size)),
         [blank] * (len(tables) * differentiate),
     )
-    bodies = [step, *(functools.partial(call, calls) for calls in schedule.calls)]
+    bodies: list[Any] = [step, *(functools.partial(call, calls) for calls in schedule.calls)]
     found: tuple[Array, list[Array]] = _in_phases(schedule, bodies, state, reverse=False)
     return found
 
@@ -184,6 +185,6 @@ def _sweep(schedule: Schedule, values: Array, partials: list[Array]) -> Array:
         return _add(adjoints, _row(calls.inputs, index), shares)
 
     seed = jnp.zeros_like(values).at[schedule.output].set(1)
-    bodies = [step, *(functools.partial(call, calls) for calls in schedule.calls)]
+    bodies: list[Any] = [step, *(functools.partial(call, calls) for calls in schedule.calls)]
     adjoints: Array = _in_phases(schedule, bodies, seed, reverse=True)
     return adjoints

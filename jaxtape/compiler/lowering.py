@@ -7,7 +7,8 @@ from typing import NamedTuple
 from jax import Array
 
 from ..tape.graph import Graph
-from .batch import Plan, group
+from .batch import Plan
+from .grouping import group
 from .interpreter import interpreter
 from .operations import LOOP
 from .plain import plain_replay
@@ -48,8 +49,8 @@ def lower(recorded: Graph, inputs: int) -> Lowering:
     ]
     limit = min(max(_FEW_GROUPS, len(graph) // _NODES_PER_GROUP), _MOST_GROUPS)
     best = None
-    for candidate in (lambda: graph, lambda: roll(graph, False), lambda: roll(graph, True)):
-        rolled = candidate()
+    for by_depth in (None, False, True):
+        rolled = graph if by_depth is None else roll(graph, by_depth)
         if rolled is graph and best is not None:
             continue
         cost, groups = _cost(rolled, limit)
@@ -67,7 +68,8 @@ def lower(recorded: Graph, inputs: int) -> Lowering:
         loop = rolled.details[node]
         sources = sorted({site.source for site in rolled.origins[node] if site.code})
         notes.append(
-            f"Rolled a recurrence into a scan of {loop.length:,} steps, from {', '.join(sources[:3])}."
+            f"Rolled a recurrence into a scan of {loop.length:,} steps, "
+            f"from {', '.join(sources[:3])}."
         )
     counts = ", ".join(f"{name}: {count}" for name, count in plan.tally.items() if count)
     notes.append(f"Batched like nodes ({counts or 'nothing to compute'}).")

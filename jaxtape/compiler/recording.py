@@ -110,7 +110,7 @@ class RecordingTape(ReverseTape):
     def _own(self, value: Value) -> Value:
         if value.recorder is not self:
             raise ValueError(
-                "This value was read during an earlier run of the program. Read it again with tape.value."
+                "This value is from an earlier run of the program. Read it again with tape.value."
             )
         return value
 

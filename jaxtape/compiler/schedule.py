@@ -101,7 +101,8 @@ def _batches(graph: Graph, kind_of: list[int], count: int, width: int) -> list[l
     for node, missing in enumerate(waiting):
         if not missing:
             ready[kind_of[node]].append(node)
-    batches, queue, views = [], ready[0], ready[-1]
+    batches: list[list[int]] = []
+    queue, views = ready[0], ready[-1]
     while True:
         if views:
             batch = views[:]

@@ -52,7 +52,7 @@ class Transcript:
         return found
 
     def extend(self, records: Sequence[Record], number: Callable[[Any], int]) -> None:
-        """Add the records that are new. `number` gives the input for an operand that is no handle."""
+        """Add the new records. `number` gives the input for an operand that is no handle."""
         graph, nodes = self.graph, self.nodes
         for position in range(len(nodes), len(records)):
             _, extra, _, _, operation, operands, code, offset, tags = records[position]

@@ -58,6 +58,8 @@ def _binary(operation: Operation, doc: str) -> Callable[["ReverseTape", float, f
     def record(self: "ReverseTape", left: Any, right: Any) -> Handle:
         handles, values = self._handles, self._values
         size = len(handles)
+        first: int
+        second: int
         if type(left) is Handle and left < size and handles[left] is left:
             first, a = left, values[left]
         else:
@@ -216,11 +218,7 @@ class ReverseTape(Storage):
         operation.check_arity(len(operands))
         layout, data, entries = [], [], []
         for operand in operands:
-            if (
-                type(operand) is not Handle
-                and getattr(operand, "dtype", object) != object
-                and np.ndim(operand)
-            ):
+            if _holds_data(operand) and np.ndim(operand):
                 array = np.array(as_array(operand, f"An operand of {operation.name}"))
                 if array.dtype.kind != "f" or array.size > _SMALL_DATA:
                     data.append(array.astype(float) if array.dtype.kind == "f" else array)
@@ -230,7 +228,11 @@ class ReverseTape(Storage):
             found = [self._operand(x) for x in grid.flat]
             layout.append(Operand(grid.shape, active=any(parent >= 0 for parent, _, _ in found)))
             entries += found
-        parents, values, given = ([entry[i] for entry in entries] for i in range(3))
+        parents, values, given = (
+            [x[0] for x in entries],
+            [x[1] for x in entries],
+            [x[2] for x in entries],
+        )
         _require_a_handle(parents, operands)
 
         if operation.formula and not any(x.shape for x in layout):
@@ -264,6 +266,9 @@ def _require_a_handle(parents: Sequence[int], operands: Sequence[Any]) -> None:
 
 
 def _as_floats(x: Any) -> Any:
+    return np.asarray(x, float).tolist() if _holds_data(x) else x
+
+
+def _holds_data(x: Any) -> bool:
     """An array of numbers holds no handles, even if they are integers."""
-    is_data = getattr(getattr(x, "dtype", None), "kind", "O") in "biuf"
-    return np.asarray(x, float).tolist() if is_data else x
+    return getattr(getattr(x, "dtype", None), "kind", "O") != "O"

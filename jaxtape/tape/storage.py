@@ -154,10 +154,10 @@ class Storage:
                     str(self._values[x] if type(x) is Handle else x) for x in operands[:6]
                 )
                 labels = [*filter(None, [self._names.get(position)]), *tags]
-                return (
-                    f"Handle {position}{f' ({chr(44).join(labels)})' if labels else ''} has {faults[0]}: "
-                    f"{operation.name}({shown}{', ...' * (len(operands) > 6)}) at {Site(code, offset).source}"
-                )
+                named = f" ({', '.join(labels)})" if labels else ""
+                call = f"{operation.name}({shown}{', ...' * (len(operands) > 6)})"
+                source = Site(code, offset).source
+                return f"Handle {position}{named} has {faults[0]}: {call} at {source}"
         return None
 
     def _edges(self, position: int) -> Edges:
@@ -200,8 +200,8 @@ class Storage:
             return x, self._values[self.handle(x)], x
         if type(x) is not bool and (isinstance(x, int) or (is_integer_array(x) and not x.ndim)):
             raise TypeError(
-                f"The integer {x} could be a number or a handle here. Write {x}.0 or float({x}) for "
-                f"the number, or tape.handle({x}) for the handle."
+                f"The integer {x} could be a number or a handle here. Write {x}.0 or float({x}) "
+                f"for the number, or tape.handle({x}) for the handle."
             )
         return -1, *self._given(x)
 

@@ -119,7 +119,7 @@ def exp(x: Dual) -> Dual:
 
 
 def times_exp(factor: Dual, exponent: Dual) -> Dual:
-    """`factor * exp(exponent)`, whose value and slopes may be in range where the exponential is not."""
+    """`factor * exp(exponent)`, which may be in range where the exponential is not."""
     half = stored(jnp.exp(0.5 * exponent.value))
     return (factor + chain(0.0, (exponent, lambda: factor.value))) * half * half
 

@@ -110,7 +110,7 @@ def _power(m: Any, base: Any, exponent: Any) -> tuple[Any, ...]:
     return value, exponent * m.power(base, lowered), in_exponent
 
 
-_array_power = inline(partial(on_arrays, _power), value=_screened(jnp.power))
+_array_power: Callable[..., Array] = inline(partial(on_arrays, _power), value=_screened(jnp.power))
 
 
 def _sigmoid(m: Any, x: Any) -> tuple[Any, ...]:

@@ -20,7 +20,15 @@ from ..numerics.polynomial import Polynomial
 from ..numerics.quadrature import integrate
 from .coefficients import DEBYE
 from .elementary import log1p
-from .gamma import HALF_LOG_TWO_PI, log_factorial_below_one, log_gamma, parity, psi, sinpi, sinpi_over_pi
+from .gamma import (
+    HALF_LOG_TWO_PI,
+    log_factorial_below_one,
+    log_gamma,
+    parity,
+    psi,
+    sinpi,
+    sinpi_over_pi,
+)
 from .implicit import corrected
 from .normal import magnitude
 
@@ -96,7 +104,7 @@ def _i_series(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
     value = v.value * log_half - log_factorial + log_sum.value - x.value * scaled
 
     def in_order() -> Array:
-        direct = log_half - psi(v.value + 1) + log_sum.slope(0)
+        direct: Array = log_half - psi(v.value + 1) + log_sum.slope(0)
         cancels = wanted & (v.value < 1) & (x.value > 1.5)
         unscaled = jnp.exp(x.value * (not scaled) - value)
         return when(
@@ -149,13 +157,20 @@ def _k_integral(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
         # The four nodes of a round share these, which follow by multiplication.
         t = first + (n - 1) * (4 * step)
         rise, mirror = jnp.exp(0.5 * t), jnp.expm1(-2 * order * t)
-        plus, minus, weight = root_x * rise, root_x / rise, jnp.where(t == 0, 0.5, 1)
+        plus, minus = root_x * rise, root_x / rise
+        weight: Array | int = jnp.where(t == 0, 0.5, 1)
         for _ in range(4):
             fall = (plus - minus) ** 2  # x (cosh t - 1)
             term = jnp.exp(order * t - level - fall) * weight
             terms = term * (2 + mirror), -term * mirror * t, term * (2 + mirror) * fall
             sums = [total + y for total, y in zip(sums, terms, strict=True)]
-            t, plus, minus, mirror, weight = t + step, plus * up, minus * down, mirror + turn * (1 + mirror), 1
+            t, plus, minus, mirror, weight = (
+                t + step,
+                plus * up,
+                minus * down,
+                mirror + turn * (1 + mirror),
+                1,
+            )
         return sums
 
     depth = jnp.where(wanted, ((last - first) / step + 1) / 4, 0)
@@ -178,7 +193,7 @@ def _log_bessel(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
 
 def _point(x: Array) -> Array:
     """|x|, moved off zero and infinity."""
-    size, info = magnitude(x), jnp.finfo(x.dtype)
+    size, info = magnitude(x), np.finfo(x.dtype)
     return jnp.where(
         size == 0, size + float(info.tiny) ** 0.4, jnp.minimum(size, float(info.max) / 4)
     )
@@ -294,7 +309,7 @@ def iv_ratio(wrt: Wrt, v: Array, x: Array) -> Partials:
     By Perron's continued fraction (Gautschi and Slavik, Math. Comp. 32, 1978):
     `x / (2v + 2 + x - t[1])`, where `t[n] = (2v + 1 + 2n) x / (2v + 2 + n + 2x - t[n + 1])`.
     """
-    huge = float(jnp.finfo(x.dtype).max) / 64
+    huge = float(np.finfo(x.dtype).max) / 64
     order, size = (
         dual.variable(jnp.minimum(v, huge), 0, wrt),
         dual.variable(jnp.minimum(magnitude(x), huge), 1, wrt),

@@ -12,6 +12,7 @@ Statist. 27, 1956). Taking the corner's density out of both keeps the far tails 
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..custom import Partials, Wrt, pointwise
@@ -54,7 +55,10 @@ def owens_t(wrt: Wrt, h: Array, a: Array) -> Partials:
     width = jnp.minimum(ratio, math.sqrt(2 * fall) / c)
     decay = -0.5 * jnp.minimum(c * ratio, math.sqrt(2 * fall)) ** 2
     area = integrate(
-        lambda u: jnp.exp(decay * (u * u)) / (1 + width * width * (u * u)), nodes, like=width, even=True
+        lambda u: jnp.exp(decay * (u * u)) / (1 + width * width * (u * u)),
+        nodes,
+        like=width,
+        even=True,
     )
     core = jnp.where(c == jnp.inf, 0, gaussian(c) * width * area / (2 * math.pi))
     first, second = upper_tail(height), upper_tail(reach)
@@ -80,8 +84,8 @@ def _wedge(c: Array, m: Array) -> Array:
 
 
 def _bivariate(wrt: Wrt, h: Array, k: Array, rho: Array, *, log: bool) -> Partials:
-    eps = float(jnp.finfo(h.dtype).eps)
-    huge = float(jnp.finfo(h.dtype).max) ** 0.25  # stands in for infinity
+    eps = float(np.finfo(h.dtype).eps)
+    huge = float(np.finfo(h.dtype).max) ** 0.25  # stands in for infinity
     first, second = (jnp.where(jnp.isinf(x), jnp.sign(x) * huge, x) for x in (h, k))
     swap = second < first
     low, high = jnp.where(swap, second, first), jnp.where(swap, first, second)

@@ -145,7 +145,8 @@ def _trigamma(x: Array) -> Array:
 
     def positive(x: Array) -> Array:
         inverse = 1 / x
-        return inverse * (inverse * hurwitz_sum(Dual(2.0), Dual(x), x).value)
+        total: Array = hurwitz_sum(Dual(2.0), Dual(x), x).value
+        return inverse * (inverse * total)
 
     def reflected(x: Array) -> Array:
         value = positive(jnp.where(x < 0, 1 - x, jnp.abs(x)))

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, pointwise
@@ -26,8 +27,11 @@ _TURN = 1.5  # e-folds or radians of the solution in one step
 def _taylor_step(
     a: Dual, b: Dual, c: Dual, x: Array, h: Array, value: Dual, slope: Dual, running: Array
 ) -> tuple[Dual, Dual]:
-    """F and `h F'` at x + h from the same at x, by `x (1 - x) F'' + (c - (a + b + 1) x) F' = a b F`."""
-    eps = float(jnp.finfo(x.dtype).eps)
+    """F and `h F'` at x + h, from the same at x.
+
+    The terms follow from `x (1 - x) F'' + (c - (a + b + 1) x) F' = a b F`.
+    """
+    eps = float(np.finfo(x.dtype).eps)
     near, far = h / x, h / (1 - x)
     drift = (a + b + 1 - c) * far - c * near
     pace, area = far - near, near * far
@@ -68,7 +72,7 @@ def _follow(a: Dual, b: Dual, c: Dual, start: Array, end: Array, found: Any, wan
         room = jnp.minimum(0.4 * jnp.minimum(jnp.abs(x), 1 - x), 12 / jnp.abs(damping))
         grows = (x > 0) & (first > 0) & (second > 0)  # then no term cancels another
         length = lax.stop_gradient(jnp.minimum(room, jnp.where(grows, 8 * _TURN, _TURN) / slow))
-        following = x + jnp.sign(x) * jnp.maximum(length, jnp.abs(x) * jnp.finfo(x.dtype).eps)
+        following = x + jnp.sign(x) * jnp.maximum(length, jnp.abs(x) * float(np.finfo(x.dtype).eps))
         arrives = jnp.abs(following) >= jnp.abs(end)
         following = jnp.where(arrives, end, following)
         h = following - x
@@ -118,7 +122,7 @@ def _general(a: Dual, b: Dual, c: Dual, x: Array, wanted: Array) -> Dual:
 
 
 def _polynomial(degree: Array, b: Dual, c: Dual, x: Dual, like: Array) -> Dual:
-    """F(-degree, b, c, x), by the recurrence in the degree (DLMF 15.5.11), as running differences."""
+    """F(-degree, b, c, x), by the recurrence in the degree (DLMF 15.5.11)."""
 
     def step(n: Array, state: tuple[Dual, Dual]) -> tuple[Dual, Dual]:
         value, change = state

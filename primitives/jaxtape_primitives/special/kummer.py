@@ -138,8 +138,8 @@ def hyp1f1(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
         return select(running, new, previous), (count > 0) | ~polynomial
 
     result, _ = until(evaluate, finite, dual.undefined(wrt), like, limit=2)
-    wide = [Dual(y.value, {i: y.slope(i) for i in wrt}) for y in (c, gap, second)]
-    result = when(huge, lambda: _asymptotic(*wide, z, x, huge), result, like)
+    c, gap, second = (Dual(y.value, {i: y.slope(i) for i in wrt}) for y in (c, gap, second))
+    result = when(huge, lambda: _asymptotic(c, gap, second, z, x, huge), result, like)
     value = jnp.where(
         is_pole(b) & ~(is_pole(a) & (a >= b)) & jnp.isfinite(like), jnp.inf, result.value
     )

@@ -130,7 +130,7 @@ def _quantile(width: Array, log_small: Array, large: Array) -> Array:
     tail = reach * _tail_fit(Dual(lax.rsqrt(reach) - 0.425)).value
     return jnp.where(
         w <= 4, width * _centre_fit(Dual(w - 2)).value, jnp.where(width < 0, -tail, tail)
-    )  # type: ignore[no-any-return]
+    )
 
 
 def normal_quantile(p: Array) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, pointwise
@@ -75,7 +76,7 @@ class Family(NamedTuple):
 
     def _solve(self, target: Target, shapes: Sequence[Array]) -> Array:
         guess, low, high = self.start(target, *shapes)
-        eps = float(jnp.finfo(guess.dtype).eps)
+        eps = float(np.finfo(guess.dtype).eps)
         low, high = low - 0.01 * (1 + jnp.abs(low)), high + 0.01 * (1 + jnp.abs(high))
 
         def step(_: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
@@ -93,7 +94,7 @@ class Family(NamedTuple):
             following = jnp.where(inside, u + move, 0.5 * (low + high))
             return (following, low, high), settled | ~(high - low > 2 * eps * jnp.abs(following))
 
-        start = jnp.clip(guess, low, high), low, high
+        start: tuple[Array, ...] = jnp.clip(guess, low, high), low, high
         (u, _, _), unsettled = until(step, jnp.isfinite(start[0]), start, start[0], _MOST_STEPS)
         return jnp.where(unsettled, jnp.nan, u)
 
@@ -190,7 +191,7 @@ def _target(p: Array, upper: bool) -> tuple[Target, Array]:
 def _partials(
     wrt: Wrt, slopes: Sequence[Array], root_slope: Array, size: Array, sign: Array
 ) -> list[Array]:
-    """The point's partials, given the square root of its slope in u, which cannot underflow early."""
+    """The point's partials. The square root of its slope in u does not underflow early."""
     last = len(slopes) - 1
     return [root_slope * slopes[i] / (size / sign if i == last else 1) * root_slope for i in wrt]
 
@@ -271,7 +272,7 @@ def stdtrit(wrt: Wrt, df: Array, p: Array) -> Partials:
     side = jnp.where(p < 0.5, -1.0, 1.0).astype(p.dtype)
     within, beyond = magnitude(2 * p - 1), 2 * jnp.where(p < 0.5, p, 1 - p)
     # At the median, the function is linear for far more than this.
-    moved = jnp.where(within == 0, within + float(jnp.finfo(p.dtype).eps) ** 2, within)
+    moved = jnp.where(within == 0, within + float(np.finfo(p.dtype).eps) ** 2, within)
     target = Target(beyond < 0.5, jnp.where(beyond < 0.5, beyond, moved))
     u, slopes = _STUDENT.quantile(wrt, target, df)
     partials = _partials(wrt, slopes, jnp.exp(0.5 * u), target.size, jnp.where(target.upper, -2, 2))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..numerics import dual
@@ -28,7 +29,7 @@ class Sum(NamedTuple):
 def rescaled(state: Any, shift: Array) -> tuple[Any, Array]:
     """Bring a linear state near 1 by an exact factor, counting its bits in `shift`."""
     size = lax.stop_gradient(functools.reduce(jnp.maximum, map(jnp.abs, jax.tree.leaves(state))))
-    info, word = jnp.finfo(size.dtype), jnp.int64 if size.dtype == jnp.float64 else jnp.int32
+    info, word = np.finfo(size.dtype), jnp.int64 if size.dtype == jnp.float64 else jnp.int32
     bias = info.maxexp - 1
     biased = jnp.clip(lax.bitcast_convert_type(size, word) >> info.nmant, 1, 2 * bias - 1)
     factor = dual.stored(lax.bitcast_convert_type((2 * bias - biased) << info.nmant, size.dtype))
@@ -66,7 +67,7 @@ def sum_series(
     Its slope is the sum of term k times `ratio(k)`, or times `slope_weight(k)`. Terms may grow
     again until `falls_from`. `x` has the type of the result.
     """
-    eps, unroll = float(jnp.finfo(x.dtype).eps), 4 if x.dtype == jnp.float64 else 2
+    eps, unroll = float(np.finfo(x.dtype).eps), 4 if x.dtype == jnp.float64 else 2
 
     def step(count: Array, state: Any) -> tuple[Any, Array]:
         (term, total, slope, size), shift = state
@@ -84,9 +85,10 @@ def sum_series(
         return rescaled((term, total, slope, size), shift), done
 
     one, zero = dual.constant(1.0, active), dual.constant(0.0, active)
+    start: Any = (one, one, zero, 1.0), 0.0
     reachable = wanted & (falls_from < MOST_TERMS)
     ((_, total, slope, size), shift), unfinished = until(
-        step, reachable, ((one, one, zero, 1.0), 0.0), x, MOST_TERMS // unroll
+        step, reachable, start, x, MOST_TERMS // unroll
     )
     lost = jnp.where(unfinished | (wanted & ~reachable), jnp.nan, 1)
     return Sum(total * lost, slope * lost, shift, lax.stop_gradient(size / jnp.abs(total.value)))

@@ -18,7 +18,7 @@ from jax import Array
 
 from ..custom import Partials, Wrt, pointwise
 from ..numerics import dual
-from ..numerics.control import filled, when
+from ..numerics.control import select, when
 from ..numerics.dual import Dual
 from ..numerics.polynomial import Polynomial
 from . import tails
@@ -74,7 +74,11 @@ def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
         point = odds_point(jnp.where(expands, 0.5, odds), jnp.log(df.value) - 2 * log_size)
         half = 0.5 * df.value
         found = beta_tails(
-            half, jnp.asarray(0.5, like.dtype), point, active=(0,) if df.slopes else (), b_is_small=True
+            half,
+            jnp.asarray(0.5, like.dtype),
+            point,
+            active=(0,) if df.slopes else (),
+            b_is_small=True,
         )
         weight, exponent, hazard = found.tail
         moved = jnp.where(found.upper, -hazard, hazard) / df.value  # as the log odds follow df
@@ -105,14 +109,11 @@ def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
             size * root / normaliser.value / (mills + extra).value,
         )
         outer = z.value > 0.7
-        within = Tail(centre, Dual(0.0), height / centre.value)
-        return Tail(
-            *(dual.where(outer, x, y) for x, y in zip(beyond[:2], within[:2], strict=True)),
-            jnp.where(outer, beyond.hazard, within.hazard),
-        ), outer
+        within = Tail(centre, dual.constant(0.0, df.slopes), height / centre.value)
+        return select(outer, beyond, within), outer
 
     blank = dual.constant(0.0, df.slopes)
-    found = when(~expands, by_beta, filled((Tail(blank, blank, like), like), like), like)
+    found = when(~expands, by_beta, (Tail(blank, blank, like), like), like)
     tail, upper = when(expands, expanded, found, like)
     return Tails(tail, upper > 0, height, 2 * jnp.exp(log_density))
 
@@ -120,7 +121,7 @@ def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
 def _stdtr(wrt: Wrt, df: Array, t: Array, *, log: bool) -> Partials:
     size = magnitude(t)
     # So close to zero the function is linear, and the beta function's point would underflow.
-    least = float(jnp.finfo(t.dtype).eps) ** 2
+    least = float(np.finfo(t.dtype).eps) ** 2
     point = jnp.where(size < least, size + least, tails.inside(size, least))
     found = student_tails(dual.variable(df, 0, wrt), point, jnp.log(point))
     beyond = found.probability(True, log=False) * 0.5
