@@ -288,3 +288,31 @@ def test_long_chains_need_no_recursion():
 
     slope = jaxtape.compile(program, [0]).value_and_gradient([2])[1]
     assert_allclose(slope, 0.9999 ** (20 * sys.getrecursionlimit()), rtol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_applied_functions_keep_the_loop_variable_that_they_saw(dtype):
+    def program(t, p):
+        terms = []
+        for y in (2.0, 3.0):
+            mine = jaxtape.custom_unary(lambda z: y * z * z, lambda z: 2 * y * z)  # noqa: B023
+            terms += [t.apply(lambda z: y * z, p[0]), t.apply(mine, p[1])]  # noqa: B023
+        return t.sum(terms)
+
+    assert_array_equal(eager(program, [1, 2]), [25, 5, 20])
+    f = jaxtape.compile(program, [0, 0], strict=True)
+    assert_array_equal(packed(jax.value_and_grad(f)(np.array([1, 2], dtype))), [25, 5, 20])
+
+
+def test_elementary_operations_applied_to_whole_arrays():
+    def program(t, p):
+        scaled = t.apply(
+            "multiply", t.apply("add", p, [1.0, 2.0]), np.linspace(0, 1, 600).reshape(300, 2)
+        )
+        factor = t.value(p[0]) if isinstance(t.value(p[0]), float) else 0.0
+        return t.add(
+            t.multiply(t.sum(t.apply("negate", scaled[-1])), factor), t.apply("zeta", p[1])
+        )
+
+    f = jaxtape.compile(program, [1, 2], strict=True)
+    assert_allclose(packed(f.value_and_gradient([3, 4])), eager(program, [3, 4]), rtol=1e-13)

@@ -15,18 +15,8 @@ from jaxtape.compiler import lowering
 from test_compile import eager, packed
 
 UNARY = [
-    "negate",
-    "absolute",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sqrt",
-    "sin",
-    "cos",
-    "tanh",
-    "sigmoid",
-]
+    "negate", "absolute", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "sigmoid",
+]  # fmt: skip
 BINARY = ["add", "add", "subtract", "multiply", "multiply", "divide", "pow"]
 NUMBERS = [0.0, 1.0, -1.0, 2.0, 0.5, -1.75, 3.0]
 ODD = [0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 800.0]

@@ -78,6 +78,7 @@ def crossovers(name):
         return [
             *edges,
             (100.5, 100, 0.1),
+            (195, 1e-3, 0.2),
             (56.5, 56, 0.1),
             *itertools.product([0.01, 2, 90], [0.1, 2, 90], [1e-6, 1, 90]),
         ]

@@ -336,4 +336,4 @@ def test_quantiles_converge_everywhere(name, dtype):
 
 def test_limits_refuse_with_nan():
     assert np.isnan(values(special.hyp1f1, [3e6, 30.5], [1.5, -40.5], [-1e6, -30])).all()
-    assert np.isnan(values(special.hyp2f1, 30, 30, -10.5, -0.9))
+    assert np.isnan(value_and_partials(special.hyp2f1, 1, 6, -4.7, -0.97)).all()

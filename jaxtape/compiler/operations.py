@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.dtypes import canonicalize_dtype
 
 from jaxtape_primitives.custom.primitive import Direct
 from jaxtape_primitives.registry import Kind, Operation
@@ -35,7 +36,9 @@ def embed(numbers: Any, dtype: Any) -> Array:
     numbers = np.asarray(numbers)
     with np.errstate(over="ignore"):
         return jnp.asarray(
-            numbers.astype(dtype if numbers.dtype.kind == "f" else jnp.result_type(numbers))
+            numbers.astype(
+                dtype if numbers.dtype.kind == "f" else canonicalize_dtype(numbers.dtype)
+            )
         )
 
 

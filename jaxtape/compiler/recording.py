@@ -1,5 +1,6 @@
 """Run a program once, and record everything that its result depends on."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -8,7 +9,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import jax
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from jaxtape_primitives.registry import Operation
@@ -23,7 +26,10 @@ from .value import Value
 
 Program = Callable[[ReverseTape, Any], int]
 
-_LIBRARIES = tuple(str(Path(path).parent) for path in (np.__file__, Path(__file__).parent))
+_LIBRARIES = tuple(
+    f"{Path(path).parent}{os.sep}"
+    for path in (np.__file__, scipy.__file__, jax.__file__, Path(__file__).parent)
+)
 
 
 @dataclass(frozen=True)
@@ -176,11 +182,7 @@ def record(program: Program, x: NDArray[np.float64]) -> Recording:
             raise genuine from None
         frames = traceback.extract_tb(error.__traceback__)
         last = next(
-            (
-                f
-                for f in reversed(frames)
-                if not f.filename.startswith(_LIBRARIES) and "site-packages" not in f.filename
-            ),
+            (f for f in reversed(frames) if not f.filename.startswith(_LIBRARIES)),
             frames[1],
         )
         escape = f"a value is passed to code that needs a float at {last.filename}:{last.lineno}"

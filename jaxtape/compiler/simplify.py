@@ -2,7 +2,7 @@
 
 import math
 
-from jaxtape_primitives.custom.primitive import Elementwise
+from jaxtape_primitives.custom.primitive import Pointwise
 from jaxtape_primitives.registry.elementary import ADD, MULTIPLY, NEGATIVE, SUBTRACT, on_floats
 from jaxtape_primitives.registry.table import DOT, SUM
 
@@ -67,7 +67,7 @@ def _is_scalar_call(detail: object) -> bool:
     scalars = not any(x.shape or x.dtype for x in signature.operands)
     return (
         scalars
-        and isinstance(signature.operation.function, Elementwise)
+        and isinstance(signature.operation.function, Pointwise)
         and not signature.results[0].shape
     )
 
@@ -92,13 +92,17 @@ def collect_sums(graph: Graph) -> Graph:
         list(graph.origins),
         graph.outputs,
     )
+    # An `add` or `multiply` of whole arrays takes no part.
+    kinds = [
+        None if isinstance(d, Call) else op for op, d in zip(operations, graph.details, strict=True)
+    ]
     for root in range(len(graph) - 1, -1, -1):
-        if not uses[root] or operations[root] not in _ADDITIVE:
+        if not uses[root] or kinds[root] not in _ADDITIVE:
             continue
         terms, weights, origins, pending = [], [], set(), [(root, 1.0)]
         while pending:
             node, weight = pending.pop()
-            operation = operations[node] if node >= 0 else None
+            operation = kinds[node] if node >= 0 else None
             if operation in _ADDITIVE and (node == root or uses[node] == 1):
                 uses[node] = 0
                 origins.add(graph.origins[node])

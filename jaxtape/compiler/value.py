@@ -38,6 +38,10 @@ class Value:
         self.node = node
         self.number = number
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float  # so that `isinstance` answers as it would on an eager tape
+
     def __bool__(self) -> bool:
         return self.recorder.guard(ops.NOT_EQUAL, self, 0.0)
 
@@ -78,7 +82,7 @@ class Value:
 
     def _recorded(self, ufunc: np.ufunc) -> Callable[..., Any] | None:
         """The stand-in for a ufunc, if the registry has one."""
-        recorder, name = self.recorder, ufunc.__name__
+        recorder, name = self.recorder, ufunc.__name__.replace("_zeta", "zeta")
         if name == "isnan":
             return lambda x: recorder.guard(ops.NOT_EQUAL, x, x)
         if name in ("isfinite", "isinf"):

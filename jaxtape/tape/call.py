@@ -1,8 +1,9 @@
 """An operation on whole arrays, applied as one node with any number of outputs."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.dtypes import canonicalize_dtype
 
 from jaxtape_primitives.custom import Primitive, atomic
+from jaxtape_primitives.custom.kernel import hoist
+from jaxtape_primitives.custom.primitive import Direct, Pointwise
 from jaxtape_primitives.registry import Operation
 
 Shape = tuple[int, ...]
@@ -50,6 +54,25 @@ class Signature:
         self.flat_value = jax.jit(self._flat_value)
         self.flat_pullback = jax.jit(self._flat_pullback)
         self._guarded = atomic(self._leaves, pullback=self._pullback)
+        self._traced: dict[np.dtype[Any], Callable[..., Any]] = {}
+        if not isinstance(operation.function, Pointwise | Direct):
+            self._trace_now()
+
+    def _trace_now(self) -> None:
+        """By the time of the sweep or replay, a variable that it reads may have moved on."""
+        for dtype in map(np.dtype, (np.float64, np.float32)):
+            with jax.enable_x64(dtype == np.float64):
+                pieces = tuple(jnp.zeros(x.shape, dtype) for x in self.pieces)
+                data = tuple(
+                    jnp.zeros(x.shape, canonicalize_dtype(x.dtype))
+                    for x in self.operands
+                    if x.dtype
+                )
+                self._traced[dtype], _ = hoist(self._call, pieces, data)
+                # A missing partial is an error only if a sweep comes to need it.
+                with contextlib.suppress(TypeError, ValueError, NotImplementedError):
+                    seeds = [jnp.zeros(y.shape, dtype) for y in self.results]
+                    jax.eval_shape(self._pullback, seeds, None, pieces, data)
 
     def leaves(self, pieces: Sequence[Array], data: Sequence[Array]) -> list[Array]:
         """The results, in the dtype of the pieces. A zero cotangent wins, as on the tape."""
@@ -58,6 +81,17 @@ class Signature:
         return found
 
     def _leaves(self, pieces: Sequence[Array], data: Sequence[Array]) -> list[Array]:
+        types = [jax.typeof(x) for x in pieces]
+        if not (types and self._traced) or any(x.manual_axis_type.varying for x in types):
+            return self._call(pieces, data)
+        dtype = types[0].dtype
+        with jax.enable_x64(dtype == np.float64):
+            found: list[Array] = self._traced[dtype](
+                [], pieces, [jnp.asarray(x.astype(canonicalize_dtype(x.dtype))) for x in data]
+            )
+        return found
+
+    def _call(self, pieces: Sequence[Array], data: Sequence[Array]) -> list[Array]:
         sources = iter(pieces), iter(data)
         result = self.operation(*(next(sources[bool(x.dtype)]) for x in self.operands))
         return [

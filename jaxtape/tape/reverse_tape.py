@@ -66,7 +66,7 @@ def _binary(operation: Operation, doc: str) -> Callable[["ReverseTape", float, f
             first, a, left = self._operand(left)
         if type(right) is Handle and right < size and handles[right] is right:
             second, b = right, values[right]
-        elif isinstance(right, float):
+        elif type(right) is float or type(right) is np.float64:
             second, b = -1, (right := float(right))
         else:
             second, b, right = self._operand(right)

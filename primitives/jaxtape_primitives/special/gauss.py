@@ -107,10 +107,8 @@ def _general(a: Dual, b: Dual, c: Dual, x: Array, wanted: Array) -> Dual:
     )
     falls_from = jnp.where(size < 1, jnp.where(size > 0, falls_from, 0), jnp.inf)
     found = sum_series(lambda k: (a + k) * (b + k) / (c + k), start, falls_from, wanted, a.slopes)
-    pair = (
-        found.value * jnp.where(c.value < 0, trusted(found), 1),
-        found.slope * jnp.where(direct, 1, start * (1 - start)),
-    )
+    trust = jnp.where(c.value < 0, trusted(found), 1)
+    pair = found.value * trust, found.slope * (trust * jnp.where(direct, 1, start * (1 - start)))
     (value, flux), shift = when(
         wanted & ~direct,
         lambda: _follow(a, b, c, start, x, (pair, found.shift), wanted & ~direct),

@@ -32,9 +32,7 @@ def _solve(x: Array, k: Array) -> Array:
     far = jnp.where(k == 0, first * (1 - second / (2 + first)), first - second + second / first)
     far = jnp.where((k == 0) & (jnp.abs(x) < 0.01), x * (1 - x), far)
     w = jnp.where(jnp.abs(p) < 0.9, p * (1 + p * (p * (11 / 72) - 1 / 3)) - 1, far)
-    for _ in range(
-        2 if x.dtype == jnp.float64 else 1
-    ):  # each quadruples the digits (Fritsch et al., CACM 16, 1973)
+    for _ in range(2):  # each quadruples the digits (Fritsch et al., CACM 16, 1973)
         z = jnp.log(x / w) - w
         q = 2 * (1 + w) * (1 + w + (2 / 3) * z)
         w += w * z * (q - z) / ((1 + w) * (q - 2 * z))

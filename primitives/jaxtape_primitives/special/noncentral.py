@@ -72,9 +72,15 @@ def _mixture(y: Dual, a: Dual, mu: Dual, wanted: Array) -> tuple[Dual, Array]:
     central = gamma_tails(a, y.value, log_y)
     hazard = central.hazard(True)
     base = central.probability(True, log=True) + dual.chain(0.0, (y, lambda: -hazard / y.value))
-    # The first term over the central tail, without subtracting their logs
-    share = dual.chain(hazard / a.value, (first - base, lambda: hazard / a.value))
-    above = base + dual.log1p(share * dual.exp(-mu) * total)
+    # The upper tail is the central one plus the sum. Their ratio needs no difference of logs.
+    factor = hazard / a.value * jnp.exp(-mu.value)
+    ratio = factor * total.value
+    above = dual.chain(
+        base.value + log1p(ratio),
+        (base, lambda: 1 / (1 + ratio)),
+        (first - mu, lambda: ratio / (1 + ratio)),
+        (total, lambda: factor / (1 + ratio)),
+    )
     return dual.where(upper, above, first - mu + dual.log(total)), upper
 
 
