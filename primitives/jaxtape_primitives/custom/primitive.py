@@ -75,7 +75,8 @@ class Primitive:
             bound = self.__signature__.bind(*args, **keywords)
         except TypeError as error:
             raise TypeError(f"{self.__name__}{self.__signature__}: {error}") from None
-        bound.apply_defaults()
+        if self.arity or bound.kwargs:
+            bound.apply_defaults()
         if self.arity is not None and len(bound.args) != self.arity:
             raise TypeError(
                 f"{self.__name__} takes {self.arity} arguments, but got {len(bound.args)}."

@@ -89,10 +89,12 @@ class Family(NamedTuple):
             reach = jnp.maximum((score - slope) * newton, -0.75)
             move = newton * jnp.where(reach == 0, 1, log1p(reach) / reach)
             close = jnp.maximum(jnp.abs(residual.value), jnp.abs(move)) < eps ** (1 / 3) / 2
-            settled = close | (jnp.abs(newton) <= 2 * eps * (1 + jnp.abs(u)))
+            grain = 2 * eps * (1 + jnp.abs(u))  # a smaller move may leave the point as it is
+            settled = close | (jnp.abs(newton) <= grain)
+            move = jnp.where(settled | (jnp.abs(move) > grain), move, jnp.sign(move) * grain)
             inside = settled | ((u + move > low) & (u + move < high))
             following = jnp.where(inside, u + move, 0.5 * (low + high))
-            return (following, low, high), settled | ~(high - low > 2 * eps * jnp.abs(following))
+            return (following, low, high), settled | ~(high - low > grain)
 
         start: tuple[Array, ...] = jnp.clip(guess, low, high), low, high
         (u, _, _), unsettled = until(step, jnp.isfinite(start[0]), start, start[0], _MOST_STEPS)
