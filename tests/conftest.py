@@ -1,9 +1,12 @@
+import gc
+
 import jax
 import pytest
 from hypothesis import settings
 
 from jaxtape import special
 
+gc.set_threshold(200_000)  # JAX caches millions of objects, and scanning them is slow
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
 

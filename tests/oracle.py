@@ -81,14 +81,12 @@ def value_and_partials(function, *args):
 
 
 def assert_scores(name, rows, dtype):
-    """Every value and partial is within the scorer's tolerance, with and without grad."""
+    """Every value and partial is within the scorer's tolerance. Returns the values."""
     names = rows.dtype.names[: rows.dtype.names.index("value")]
     function, args = getattr(special, name), [rows[p] for p in names]
     with jax.enable_x64(dtype == "float64"):
-        outcomes = [values(function, *args), *value_and_partials(function, *args)]
-    for column, outcome in zip(
-        ["value", "value", *(f"d_{p}" for p in names)], outcomes, strict=True
-    ):
+        outcomes = value_and_partials(function, *args)
+    for column, outcome in zip(["value", *(f"d_{p}" for p in names)], outcomes, strict=True):
         assert outcome.dtype == dtype
         found = score.compare(rows, column, outcome, dtype)
         assert found["passed"] == found["points"] > 0, (column, found)

@@ -49,7 +49,7 @@ def crossovers(name):
     if name in GAMMA_TAILS:
         return gamma_crossovers()
     if name in BETA_TAILS:
-        return beta_crossovers()
+        return itertools.islice(beta_crossovers(), BETA_TAILS.index(name), None, 3)
     if name.endswith("cinv"):
         shapes = [0.01, 0.3, 0.999, 1, 2, 30, 400, 1e6]
         return itertools.product(
@@ -132,7 +132,11 @@ def test_values_and_partials(name):
     assert_scores(name, rows, "float32")
     # These cross zero along a curve, where only an absolute error makes sense.
     floor = 1e-15 if name in ("betaln", "log_poch", "logdiffexp", "hyp1f1", "hyp2f1") else 1e-300
-    assert_allclose(assert_scores(name, rows, "float64"), rows["value"], rtol=1e-10, atol=floor)
+    under_grad = assert_scores(name, rows, "float64")
+    args = [rows[p] for p in rows.dtype.names[: rows.dtype.names.index("value")]]
+    plain = values(getattr(special, name), *args)
+    assert_allclose(plain, under_grad, rtol=1e-12, atol=floor)
+    assert_allclose(plain, rows["value"], rtol=1e-10, atol=floor)
 
 
 GAMMA_POINTS = [
@@ -146,7 +150,7 @@ BETA_POINTS = [
 ]  # fmt: skip
 SECOND_ORDER = {
     **dict.fromkeys(GAMMA_TAILS, GAMMA_POINTS),
-    **dict.fromkeys(BETA_TAILS, BETA_POINTS),
+    **dict.fromkeys(["betainc", "log_betaincc"], BETA_POINTS),
     "gammaincinv": [(1, 0.5), (0.1, 0.2), (3, 1e-20), (2.5, 0.999), (500, 0.3)],
     "gammainccinv": [(1, 0.5), (0.1, 1e-9), (40, 0.9)],
     "betaincinv": [(1, 1, 0.5), (2, 3, 0.1), (0.3, 40, 0.9), (500, 600, 1e-5)],

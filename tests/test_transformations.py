@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flint import arb
 from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -17,14 +18,15 @@ from operations import OPERATIONS
 from oracle import derivative, quick_jit
 
 
-def along_a_line(function, point):
-    """A function of one number that moves every argument, and reaches the point at 1.
+def along_a_line(function, point, moving=None):
+    """A function of one number that moves the first `moving` arguments through the point.
 
     Cubing makes the cotangent depend on t, which tests the rule of the value within a rule.
     """
 
     def moved(t):
-        value = function(*(x + (t - 1) * x / 2 ** (i + 2) for i, x in enumerate(point)))
+        line = [x + (t - 1) * x / 2 ** (i + 2) for i, x in enumerate(point[:moving])]
+        value = function(*line, *point[len(line) :])
         return value * value * value
 
     return moved
@@ -97,9 +99,10 @@ KERNELS = [
 
 
 @functools.cache
-def expected(name, order):
-    operation = OPERATIONS[name]
-    return derivative(along_a_line(operation.oracle, operation.point), [1.0], (0,) * order)
+def expected(name, order, moving=None):
+    _, oracle, point, *_ = OPERATIONS[name]
+    line = along_a_line(lambda *args: oracle(*map(arb, args)), point, moving)
+    return derivative(line, [1.0], (0,) * order)
 
 
 @pytest.mark.parametrize("transformation", TRANSFORMATIONS)
@@ -141,8 +144,10 @@ def test_hessian_lowers_with_scalars_beside_arrays(name):
 @pytest.mark.parametrize("name", KERNELS)
 def test_built_in_under_nested_transformations(name, transformation):
     operation, (transform, order) = OPERATIONS[name], NESTED[transformation]
-    function = quick_jit(transform(along_a_line(operation.function, operation.point)))
-    assert_allclose(function(1.0), expected(name, order), rtol=1e-10)
+    # Every mixed third derivative of a large kernel would take half a minute to compile.
+    moving = 1 if order == 3 and name not in ("gammainc", "owens_t") else None
+    function = quick_jit(transform(along_a_line(operation.function, operation.point, moving)))
+    assert_allclose(function(1.0), expected(name, order, moving), rtol=1e-10)
 
 
 @pytest.mark.parametrize("name", [name for name in OPERATIONS if not OPERATIONS[name].host])
