@@ -90,7 +90,7 @@ NESTED = {
     "third": (lambda f: jvp(in_while_loop(grad(grad(in_scan(f))))), 3),
 }
 BUILT_IN = [name for name in OPERATIONS if name in special.__all__]
-VARIANTS = r"(log_)?(gamma|beta)incc?|\w+ccinv|stdtr|[ik]ve?|(log_)?chndtrc|log_chndtr|bivariate_ndtr|stdtrit"
+VARIANTS = r"\w*(gamma|beta)incc?|\w+ccinv|stdtr(it)?|[ik]ve?|\w*chndtrc|log_chndtr|bivariate_ndtr"
 KERNELS = [
     "gammainc",
     "log_betaincc",

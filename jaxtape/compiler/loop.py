@@ -17,6 +17,21 @@ from ..tape.call import Operand
 from ..tape.graph import VARIABLE, Graph
 
 _SMALL_STATE = 2
+# XLA compiles a loop to one native function only while its arrays are small. A longer loop runs
+# some thirty times slower for each step, so it is cut into pieces.
+_LONGEST_SCAN = 12_288
+_PIECE = 4096
+
+
+def _scan(step: Callable[..., Any], state: Any, rows: Any, length: int) -> Any:
+    """The stacked outputs of `lax.scan`."""
+    if length <= _LONGEST_SCAN:
+        return lax.scan(step, state, rows, length)[1]
+    pieces, rest = divmod(length, _PIECE)
+    state, head = lax.scan(step, state, jax.tree.map(lambda x: x[:rest], rows), rest)
+    blocks = jax.tree.map(lambda x: x[rest:].reshape(pieces, _PIECE, *x.shape[1:]), rows)
+    _, tail = lax.scan(lambda s, block: lax.scan(step, s, block, _PIECE), state, blocks, pieces)
+    return jax.tree.map(lambda u, v: jnp.concatenate([u, v.reshape(-1, *v.shape[2:])]), head, tail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +71,7 @@ class Loop:
             found = [vary_like(y, *operands) for y in advance(*state, *row, *operands[fixed:])]
             return found[:first], (state, found[first:])
 
-        return lax.scan(step, list(operands[:first]), list(operands[first:fixed]), self.length)[1]  # type: ignore[no-any-return]
+        return _scan(step, list(operands[:first]), list(operands[first:fixed]), self.length)  # type: ignore[no-any-return]
 
     def _jvp(
         self,
@@ -115,7 +130,7 @@ class Loop:
         sequence = jax.tree.map(lambda x: vary_like(x, *operands), (jacobian, pushes))
 
         def sweep(times: Callable[..., Array]) -> Any:
-            return lax.scan(functools.partial(step, times), start, sequence, self.length)[1]
+            return _scan(functools.partial(step, times), start, sequence, self.length)
 
         # Testing each change for zero doubles the loop's time, and matters only beside inf or NaN.
         finite = jnp.isfinite(sum(jnp.sum(p) for p in jax.tree.leaves(jacobian)))
