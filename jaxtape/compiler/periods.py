@@ -30,9 +30,7 @@ class Stretch:
 
 def deep_nodes(graph: Graph, by_depth: bool) -> Positions:
     """All but the wide layers near the inputs and the outputs, where merging upsets the period."""
-    depth, height = graph.table(0), graph.table(0)
-    for node, inputs in enumerate(graph.inputs):
-        depth[node] = 1 + max([depth[i] for i in inputs], default=0)
+    depth, height = graph.depths(), graph.table(0)
     for node in range(len(graph) - 1, -1, -1):
         above = height[node] + 1
         for source in graph.inputs[node]:

@@ -123,10 +123,7 @@ def _batches(graph: Graph, kind_of: list[int], count: int, width: int) -> list[l
 
 def _width(graph: Graph, kinds: int) -> int:
     """About as many lanes as there are ready nodes of one kind."""
-    depth = graph.table(0)
-    for node, inputs in enumerate(graph.inputs):
-        depth[node] = 1 + max([depth[i] for i in inputs], default=0)
-    ready = len(graph) / max([1, *depth]) / max(kinds, 1) ** 0.5
+    ready = len(graph) / max([1, *graph.depths()]) / max(kinds, 1) ** 0.5
     return int(min(2 ** np.floor(np.log2(max(ready, 1))), _WIDEST))
 
 

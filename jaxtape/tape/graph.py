@@ -114,6 +114,13 @@ class Graph:
         """A table in which to map old nodes to new ones. Literals map to themselves."""
         return [*[0] * len(self), *range(-len(self.literals), 0)]
 
+    def depths(self) -> list[int]:
+        """A table of each node's longest path from a leaf, counted in nodes."""
+        depth = self.table(0)
+        for node, inputs in enumerate(self.inputs):
+            depth[node] = 1 + max([depth[i] for i in inputs], default=0)
+        return depth
+
     def uses(self) -> list[int]:
         """How often each node is used, by the outputs and by the nodes that they need."""
         counts = self.table(0)

@@ -12,6 +12,8 @@ from ..numerics.dual import Dual
 from ..numerics.polynomial import Fit
 from . import coefficients
 
+LOG_TWO_REST = 2.3190468138462996e-17  # log 2, less its nearest double
+
 _atanh_tail = Fit(coefficients.ATANH)
 
 

@@ -17,7 +17,7 @@ from ..numerics.dual import Dual
 from ..numerics.polynomial import Fit, Polynomial
 from . import coefficients
 from .coefficients import MILLS_SCALE
-from .elementary import log1p
+from .elementary import LOG_TWO_REST, log1p
 from .gamma import HALF_LOG_TWO_PI
 from .implicit import root
 
@@ -154,7 +154,7 @@ def _log_quantile(y: Array) -> Array:
     p, q = jnp.exp(y), -jnp.expm1(y)
     # 2p - 1 = expm1(y + log 2), with log 2 in two parts so that the sum is exact near the median.
     high = float(np.array(math.log(2), y.dtype))
-    rest = math.log(2) - high + 2.3190468138462996e-17
+    rest = math.log(2) - high + LOG_TWO_REST
     width = jnp.expm1(y + high) + 2 * p * rest
     x = _quantile(width, jnp.where(p < q, y, jnp.log(q)), jnp.maximum(p, q))
 

@@ -13,6 +13,7 @@ from jax import Array, lax
 from ..numerics import dual
 from ..numerics.control import until
 from ..numerics.dual import Dual
+from .elementary import LOG_TWO_REST
 
 MOST_TERMS = 200_000
 
@@ -40,8 +41,7 @@ def unscaled(x: Dual, shift: Array, exponent: Array) -> Dual:
     """`x * 2 ** shift * exp(exponent)`, where the last two may nearly cancel."""
     high = 0.693359375  # log 2 in so few digits that its multiples are exact
     half = jnp.exp(
-        0.5 * (shift * high + exponent)
-        + shift * (0.5 * (math.log(2) - high + 2.3190468138462996e-17))
+        0.5 * (shift * high + exponent) + shift * (0.5 * (math.log(2) - high + LOG_TWO_REST))
     )
     return x * half * half
 
