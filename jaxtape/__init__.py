@@ -9,7 +9,7 @@ from jaxtape_primitives.custom import (
     custom_unary,
 )
 
-from . import registry, special
+from . import linalg, registry, special, stats
 from .compiler import CompiledTape, HostFallbackWarning, NotCompilableError, compile
 from .tape import Handle, ReverseTape
 
@@ -26,6 +26,8 @@ __all__ = [
     "custom_binary",
     "custom_elementwise",
     "custom_unary",
+    "linalg",
     "registry",
     "special",
+    "stats",
 ]

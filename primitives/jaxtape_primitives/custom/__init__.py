@@ -1,6 +1,6 @@
 """The only place that turns partial derivatives into JAX rules."""
 
-from .builders import atomic, custom_binary, custom_elementwise, custom_unary, pointwise
+from .builders import atomic, custom_binary, custom_elementwise, custom_unary, pointwise, summed
 from .check import check_partials
 from .kernel import Partials, Wrt
 from .primitive import Primitive
@@ -15,4 +15,5 @@ __all__ = [
     "custom_elementwise",
     "custom_unary",
     "pointwise",
+    "summed",
 ]

@@ -39,6 +39,19 @@ def as_array(x: Any, label: str) -> Any:
     return x
 
 
+def as_floats(args: Sequence[Any], labels: Sequence[str]) -> list[Any]:
+    """Arrays that `jax.jit` accepts. It would wrap integers that overflow its own."""
+    arrays = [as_array(x, label) for x, label in zip(args, labels, strict=True)]
+    return [
+        float(x)
+        if isinstance(x, int)
+        else x.astype(float_dtype(arrays))
+        if isinstance(x, np.ndarray) and x.dtype.kind in "iu"
+        else x
+        for x in arrays
+    ]
+
+
 def as_tree(x: Any, label: str) -> Any:
     """x as a pytree of arrays. A rectangular list of numbers counts as one array."""
 
@@ -63,12 +76,12 @@ def working_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return jnp.dtype(dtype if jnp.dtype(dtype).itemsize >= 4 else jnp.float32)
 
 
-def broadcast_shape(name: str, labels: Sequence[str], args: Sequence[Array]) -> tuple[int, ...]:
+def broadcast_shape(name: str, labels: Sequence[str], args: Sequence[Any]) -> tuple[int, ...]:
     try:
-        return tuple(jnp.broadcast_shapes(*(x.shape for x in args)))
+        return tuple(jnp.broadcast_shapes(*map(jnp.shape, args)))
     except (TypeError, ValueError):
         shapes = ", ".join(
-            f"{label} has shape {x.shape}" for label, x in zip(labels, args, strict=True)
+            f"{label} has shape {jnp.shape(x)}" for label, x in zip(labels, args, strict=True)
         )
         raise ValueError(f"The arguments of {name} do not broadcast: {shapes}.") from None
 

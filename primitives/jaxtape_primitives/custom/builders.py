@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
+from .arrays import Summed
 from .kernel import Kernel, Wrt
 from .primitive import CustomElementwise, Pointwise, Primitive
 from .trees import PullbackAtomic, ScalarAtomic
@@ -181,9 +182,14 @@ def atomic(
     return build if value is None else build(value)
 
 
-def pointwise(*, blocks: bool = False, constants: Wrt = ()) -> Callable[[Kernel], Primitive]:
+def pointwise(*, blocks: bool = False, constants: Wrt = ()) -> Callable[[Kernel], Pointwise]:
     """Decorate one of our own fused kernels. Those with loops or branches want `blocks`."""
     return functools.partial(Pointwise, blocks=blocks, constants=constants)
+
+
+def summed(*, constants: Wrt = ()) -> Callable[[Kernel], Summed]:
+    """Decorate one of our own fused kernels that takes whole arrays and gives a scalar."""
+    return functools.partial(Summed, constants=constants)
 
 
 def _require_function(candidate: Any, label: str) -> None:

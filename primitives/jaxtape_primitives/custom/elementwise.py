@@ -21,6 +21,8 @@ Index = tuple[int, ...]  # ascending argument positions: () is the value, (0, 1)
 Indices = tuple[Index, ...]
 Evaluator = Callable[..., list[Array]]
 
+VALUE: Indices = ((),)
+
 
 def derivatives(kernel: Kernel, together: Wrt, indices: Indices, *args: Array) -> list[Array]:
     """The derivatives of the kernel's value that `indices` name, in that order.
@@ -61,12 +63,12 @@ def derivatives(kernel: Kernel, together: Wrt, indices: Indices, *args: Array) -
     return [found[index] for index in indices]
 
 
-def elementwise_operation(
+def elementwise_operations(
     kernel: Kernel,
     schedule: Callable[[Evaluator, int], Evaluator] = lambda evaluate, _: evaluate,
     together: Wrt = (),
-) -> Callable[..., Array]:
-    """The kernel's value as a differentiable function.
+) -> Callable[[Indices], Evaluator]:
+    """Map indices to a differentiable function that gives those derivatives of the kernel.
 
     `schedule(evaluate, results)` may change how a set of derivatives is run over the elements.
     """
@@ -97,4 +99,4 @@ def elementwise_operation(
         evaluate = schedule(functools.partial(derivatives, kernel, together, indices), len(indices))
         return differentiable(evaluate, forward, backward)
 
-    return lambda *args: operation(((),))(*args)[0]
+    return operation

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .arguments import as_array, broadcast_shape, float_dtype, one_each, working_dtype
+from .arguments import as_array, as_floats, broadcast_shape, float_dtype, one_each, working_dtype
 from .blocks import in_blocks
-from .elementwise import elementwise_operation
+from .elementwise import VALUE, elementwise_operations
 from .host import call_on_host
 from .kernel import Kernel, Partials, Wrt, close
 from .linear import vary_like
@@ -111,26 +111,17 @@ def _signature(source: Callable[..., Any], fused: bool, arity: int | None) -> in
     return inspect.Signature([*named, *[rest] * variadic])
 
 
-class Elementwise(Primitive):
-    """A primitive whose arguments broadcast, and whose elements do not interact."""
+class OnFloats(Primitive):
+    """A primitive whose arguments are arrays, which all become floats of one dtype."""
 
     def _convert(self, args: Sequence[Any]) -> Sequence[Any]:
         if all(isinstance(x, Array | float) for x in args):
             return args
-        arrays = [as_array(x, self._describe(i)) for i, x in enumerate(args)]
-        # JAX would wrap integers that overflow its own, so they become floats first.
-        return [
-            float(x)
-            if isinstance(x, int)
-            else x.astype(float_dtype(arrays))
-            if isinstance(x, np.ndarray) and x.dtype.kind in "iu"
-            else x
-            for x in arrays
-        ]
+        return as_floats(args, [self._describe(i) for i in range(len(args))])
 
     def _apply(self, *args: Array) -> Array:
         arrays = [as_array(x, self._describe(i)) for i, x in enumerate(args)]
-        self._shape(arrays)
+        self._check(arrays)
         dtype = float_dtype(arrays)
         wide = [vary_like(jnp.asarray(x, working_dtype(dtype)), *arrays) for x in arrays]
         return self._evaluate(wide).astype(dtype)
@@ -142,31 +133,47 @@ class Elementwise(Primitive):
                 "wrap it in jax.lax.stop_gradient."
             )
 
-    def _shape(self, args: Sequence[Any]) -> tuple[int, ...]:
-        return broadcast_shape(self.__name__, [self.label(i) for i in range(len(args))], args)
+    def _check(self, args: Sequence[Any]) -> None:
+        """Refuse shapes that do not fit together."""
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
         raise NotImplementedError
 
 
+class Elementwise(OnFloats):
+    """A primitive whose arguments broadcast, and whose elements do not interact."""
+
+    def _check(self, args: Sequence[Any]) -> None:
+        self._shape(args)
+
+    def _shape(self, args: Sequence[Any]) -> tuple[int, ...]:
+        return broadcast_shape(self.__name__, [self.label(i) for i in range(len(args))], args)
+
+
 class Pointwise(Elementwise):
     """One of our own kernels: it captures nothing, and its results need no checking."""
 
-    def __init__(self, kernel: Kernel, *, blocks: bool, constants: Wrt):
-        super().__init__(kernel, fused=True, host=False, arity=kernel.__code__.co_argcount - 1)
+    def __init__(self, kernel: Kernel, *, blocks: bool, constants: Wrt, point: int = -1):
+        arity = len(inspect.signature(kernel).parameters) - 1
+        super().__init__(kernel, fused=True, host=False, arity=arity)
         self.constants = constants
-        # The last argument may be tiny, where its slope overflows and would spoil the others.
-        parameters = tuple(range(len(self._names) - 1))
+        # The point may be tiny, where its slope overflows and would spoil the others.
+        parameters = tuple(i for i in range(arity) if i != point % arity)
         schedule = in_blocks if blocks else _broadcasting
 
         def checked(wrt: Wrt, *args: Array) -> tuple[Any, Sequence[Any]]:
             self._require_partials(wrt)
             return kernel(wrt, *args)
 
-        self._operation = elementwise_operation(checked, schedule, together=parameters)
+        self._operations = elementwise_operations(checked, schedule, together=parameters)
+
+    def with_partials(self, wrt: Wrt, *args: Array) -> list[Array]:
+        """For another kernel: the value and then those partials, at arrays of one dtype."""
+        operands = [vary_like(x, *args) for x in args]
+        return self._operations(((), *((i,) for i in wrt)))(*operands)
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
-        return self._operation(*args)
+        return self._operations(VALUE)(*args)[0]
 
 
 def _broadcasting(evaluate: Callable[..., list[Array]], results: int) -> Callable[..., list[Array]]:
@@ -198,7 +205,7 @@ class CustomElementwise(Elementwise):
     def _evaluate(self, args: Sequence[Array]) -> Array:
         known = tuple(i for i in range(len(args)) if i not in self.constants)
         kernel, operands = close(self.__name__, self._run, args, known)
-        return elementwise_operation(kernel)(*operands)
+        return elementwise_operations(kernel)(VALUE)(*operands)[0]
 
     def _run(self, wrt: Wrt, *args: Array) -> Partials:
         self._require_partials(wrt)

@@ -6,13 +6,16 @@ A `Dual` shares the pass, and lets a helper state a slope that has no cancellati
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import functools
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from ..custom.primitive import Pointwise
 
 Real = Array | float
 Tree = TypeVar("Tree")
@@ -86,6 +89,21 @@ def undefined(active: Collection[int]) -> Dual:
     return Dual(jnp.nan, dict.fromkeys(active, jnp.nan))
 
 
+def expm1(x: Dual) -> Dual:
+    return chain(jnp.expm1(x.value), (x, lambda: jnp.exp(x.value)))
+
+
+def times(a: Real, b: Real) -> Array:
+    """`a * b`, where a zero wins over an infinity or a NaN, and otherwise keeps its derivative."""
+    product = a * b
+    return jnp.where(((a == 0) | (b == 0)) & jnp.isnan(product), 0, product)
+
+
+def scaled_slopes(x: Dual, factor: Real) -> Dual:
+    """Zero, with x's slopes `times` a factor."""
+    return Dual(0.0, {i: times(slope, factor) for i, slope in x.slopes.items()})
+
+
 def absolute(x: Dual) -> Dual:
     return where(x.value < 0, -x, x)
 
@@ -101,7 +119,31 @@ def chain(value: Real, *inputs: tuple[Dual, Callable[[], Real]]) -> Dual:
     return Dual(value, slopes)
 
 
-def where(condition: Array, x: Dual | Real, y: Dual | Real) -> Dual:
+def active_among(inputs: Sequence[Dual]) -> tuple[int, ...]:
+    return tuple(i for i, x in enumerate(inputs) if x.slopes)
+
+
+def local(*inputs: Dual) -> list[Dual]:
+    """The inputs as variables of their own, so that a loop carries one slope for each."""
+    active = active_among(inputs)
+    return [variable(x.value, i, active) for i, x in enumerate(inputs)]
+
+
+def compose(result: Dual, *inputs: Dual) -> Dual:
+    """`result`, whose slope i is its partial in input i, with slopes along what those follow."""
+    return chain(
+        result.value, *((x, functools.partial(result.slope, i)) for i, x in enumerate(inputs))
+    )
+
+
+def through(primitive: Pointwise, *inputs: Dual) -> Dual:
+    """Call one of our own primitives."""
+    wrt = active_among(inputs)
+    value, *partials = primitive.with_partials(wrt, *(x.value for x in inputs))
+    return compose(Dual(value, dict(zip(wrt, partials, strict=True))), *inputs)
+
+
+def where(condition: Array | bool, x: Dual | Real, y: Dual | Real) -> Dual:
     x, y = lift(x), lift(y)
     slopes = {i: jnp.where(condition, x.slope(i), y.slope(i)) for i in x.slopes | y.slopes}
     return Dual(jnp.where(condition, x.value, y.value), slopes)
@@ -137,6 +179,11 @@ def log1p(x: Dual) -> Dual:
         # instead, and `abs` stops XLA from simplifying (1 + x) - 1.
         value = jnp.log(u) + jnp.where(jnp.abs(x.value) < 1, (x.value - (jnp.abs(u) - 1)) / u, 0)
     return Dual(value, {i: slope / u for i, slope in x.slopes.items()})
+
+
+def hypot(x: Dual, y: Dual) -> Dual:
+    value = jnp.hypot(x.value, y.value)
+    return chain(value, (x, lambda: x.value / value), (y, lambda: y.value / value))
 
 
 def sqrt(x: Dual) -> Dual:

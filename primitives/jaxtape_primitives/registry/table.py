@@ -7,8 +7,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from .. import special
+from .. import linalg, special, stats
 from ..custom.arguments import as_array
+from ..custom.arrays import Summed
 from ..custom.primitive import Elementwise, Primitive
 from ..custom.trees import ScalarAtomic
 from . import elementary
@@ -80,7 +81,7 @@ def _describe_function(function: Callable[..., Any]) -> Operation:
     name = getattr(function, "__name__", type(function).__name__)
     if not isinstance(function, Primitive):
         return Operation(name, function)
-    kinds = {Elementwise: Kind.ELEMENTWISE, ScalarAtomic: Kind.REDUCTION}
+    kinds = {Elementwise: Kind.ELEMENTWISE, ScalarAtomic: Kind.REDUCTION, Summed: Kind.REDUCTION}
     kind = next((kind for cls, kind in kinds.items() if isinstance(function, cls)), Kind.GENERAL)
     optional = any(p.default is not p.empty for p in function.__signature__.parameters.values())
     return Operation(name, function, None if optional else function.arity, kind, host=function.host)
@@ -108,8 +109,12 @@ _register_array_function("float32", lambda x: x.astype(jnp.float32), 1, Kind.CAS
 _register_array_function("cholesky", jnp.linalg.cholesky, 1, Kind.GENERAL)
 SUM, DOT = _BUILT_IN["sum"], _BUILT_IN["dot"]
 
-for _name in special.__all__:
-    _TABLE[_name] = describe(getattr(special, _name))
+for _module in (special, stats, linalg):
+    for _name in _module.__all__:
+        _found = getattr(_module, _name)
+        _methods = {f"{_name}.{k}": f for k, f in getattr(_found, "methods", {}).items()}
+        for _key, _function in (_methods or {_name: _found}).items():
+            _TABLE[_key] = describe(_function)
 
 # The tape's, NumPy's and SciPy's other spellings.
 for _alias, _name in [

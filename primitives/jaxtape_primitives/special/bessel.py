@@ -52,17 +52,27 @@ def _debye_polynomials(dtype: str) -> tuple[Polynomial, Polynomial]:
     return Polynomial(table[0::2]), Polynomial(table[1::2])
 
 
-def _debye(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
-    """DLMF 10.41.3 and 10.41.4, for v >= 0."""
-    sign, length = 1 if growing else -1, jnp.hypot(v.value, x.value)
-    r = dual.chain(length, (v, lambda: v.value / length), (x, lambda: x.value / length))
+def expands(r: Array) -> Array:
+    """Whether Debye's expansion serves at `r = hypot(v, x)`."""
+    return r >= _EFFORT[r.dtype.name].debye_from
+
+
+def debye_sums(v: Dual, r: Dual) -> tuple[Dual, Dual]:
+    """The sum in Debye's expansion is `1 + even + odd` for I, and `1 + even - odd` for K."""
     inverse = 1 / r
     p = v * inverse
     even, odd = (
-        part.dual(inverse * inverse, p * p) for part in _debye_polynomials(length.dtype.name)
+        part.dual(inverse * inverse, p * p) for part in _debye_polynomials(r.value.dtype.name)
     )
-    odd = odd * inverse
-    excess = v.value * (p.value / (1 + x.value / length))  # r - x
+    return even, odd * inverse
+
+
+def _debye(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
+    """DLMF 10.41.3 and 10.41.4, for v >= 0."""
+    sign, r = 1 if growing else -1, dual.hypot(v, x)
+    length = r.value
+    even, odd = debye_sums(v, r)
+    excess = v.value * (v.value / length / (1 + x.value / length))  # r - x
     ratio = (v.value + excess) / x.value
     angle = jnp.where(
         ratio < jnp.inf, log1p(ratio), jnp.log(2 * v.value) - jnp.log(x.value)
@@ -84,19 +94,25 @@ def _debye(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
     return result + dual.chain(0.0, (v, lambda: jnp.where(v.value < 1e-3, hidden, 0)))
 
 
-def _i_series(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
-    """DLMF 10.25.2, for v >= 0."""
-    effort, like = _EFFORT[x.value.dtype.name], v.value + x.value
-    shape = Dual(v.value, {0: 1.0} if v.slopes else {})
-    square = Dual(0.25 * x.value * x.value, {1: 1.0} if x.slopes else {})
+def log_limit_series(b: Dual, square: Dual, wanted: Array) -> Dual:
+    """The log of `sum(square**n / (n! poch(b, n)))`, where Debye's expansion does not serve."""
+    like = b.value + square.value
+    digits, half = _EFFORT[like.dtype.name].digits, jnp.sqrt(square.value)
+    shape, rate = dual.local(b, square)
 
     def step(n: Array, numerator: Dual, denominator: Dual) -> tuple[Dual, Dual]:
-        return square * (numerator + denominator), (shape + n) * n * denominator
+        return rate * (numerator + denominator), (shape + (n - 1)) * n * denominator
 
-    depth = 0.5 * x.value + jnp.sqrt(0.62 * effort.digits * x.value) + effort.digits / 7
-    log_sum = dual.log1p(
-        backward_ratio(step, jnp.where(wanted, depth, 0), shape.slopes | square.slopes, like)
-    )
+    depth = half + jnp.sqrt(1.24 * digits * half) + digits / 7
+    total = backward_ratio(step, jnp.where(wanted, depth, 0), shape.slopes | rate.slopes, like)
+    return dual.compose(dual.log1p(total), b, square)
+
+
+def _i_series(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
+    """DLMF 10.25.2, for v >= 0."""
+    like, active = v.value + x.value, dual.active_among((v, x))
+    square = dual.variable(0.25 * x.value * x.value, 1, active)
+    log_sum = log_limit_series(dual.variable(v.value + 1, 0, active), square, wanted)
     log_half = jnp.log(x.value) - math.log(2)
     log_factorial = jnp.where(
         v.value < 1, log_factorial_below_one(Dual(v.value)).value, log_gamma(v.value + 1)
@@ -181,10 +197,10 @@ def _k_integral(v: Dual, x: Dual, wanted: Array, *, scaled: bool) -> Dual:
     )
 
 
-def _log_bessel(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
+def log_bessel(v: Dual, x: Dual, *, growing: bool, scaled: bool) -> Dual:
     """log I or log K, for v >= 0 and x > 0. If `scaled`, the factor exp(+-x) is left out."""
     like = v.value + x.value
-    near = jnp.hypot(v.value, x.value) < _EFFORT[like.dtype.name].debye_from
+    near = ~expands(jnp.hypot(v.value, x.value)) & ~jnp.isnan(like)
     blank = dual.undefined(v.slopes | x.slopes)
     result = when(~near, lambda: _debye(v, x, growing=growing, scaled=scaled), blank, like)
     method = _i_series if growing else _k_integral
@@ -202,11 +218,11 @@ def _point(x: Array) -> Array:
 def _bessel_i(wrt: Wrt, v: Array, x: Array, *, scaled: bool, log: bool) -> Partials:
     order, point = dual.absolute(dual.variable(v, 0, wrt)), dual.variable(_point(x), 1, wrt)
     like, whole = v + x, v == jnp.round(v)
-    exponent = _log_bessel(order, point, growing=True, scaled=scaled)
+    exponent = log_bessel(order, point, growing=True, scaled=scaled)
 
     def reflected() -> tuple[Dual, Dual]:
         # I(-v) = I(v) + 2 sin(pi v) K(v) / pi, over the larger of its terms
-        log_k = _log_bessel(order, point, growing=False, scaled=scaled) - point * (2.0 * scaled)
+        log_k = log_bessel(order, point, growing=False, scaled=scaled) - point * (2.0 * scaled)
         sine = sinpi_over_pi(order) * (2 * parity(jnp.round(v)))
         level = lax.stop_gradient(
             jnp.maximum(exponent.value, log_k.value + jnp.log(jnp.abs(sine.value)))
@@ -256,7 +272,7 @@ def _bessel_i(wrt: Wrt, v: Array, x: Array, *, scaled: bool, log: bool) -> Parti
 
 def _bessel_k(wrt: Wrt, v: Array, x: Array, *, scaled: bool, log: bool) -> Partials:
     order, point = dual.absolute(dual.variable(v, 0, wrt)), dual.variable(_point(x), 1, wrt)
-    exponent = _log_bessel(order, point, growing=False, scaled=scaled)
+    exponent = log_bessel(order, point, growing=False, scaled=scaled)
     result = exponent if log else dual.times_exp(Dual(1.0), exponent)
     infinite, far = (x == 0) | jnp.isinf(v), x == jnp.inf
     pole = Dual(jnp.inf, {0: jnp.where(v == 0, 0, jnp.sign(v) * jnp.inf), 1: -jnp.inf})

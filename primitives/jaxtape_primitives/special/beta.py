@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.polynomial.polynomial import polyfromroots
-from scipy.linalg import hankel
 
 from ..custom import Partials, Wrt, pointwise
 from ..numerics import dual
@@ -25,7 +24,8 @@ _RISING = Polynomial(polyfromroots(-np.arange(STIRLING_FROM)))  # z (z + 1) (z +
 @functools.cache
 def _divided_difference(p: Polynomial) -> Polynomial:
     """`(p(u) - p(v)) / (u - v)`, as a polynomial in u and v."""
-    return Polynomial(hankel(p.coefficients[1:]))
+    rest = p.coefficients[1:]
+    return Polynomial([np.pad(rest[i:], (0, i)) for i in range(len(rest))])
 
 
 class LogRising(NamedTuple):
@@ -99,13 +99,13 @@ def positive_betaln(a: Dual, b: Dual) -> Dual:
     )
     large = dual.variable(jnp.where(swap, a.value, b.value), 1, (1,) if small.slopes else ())
     base, rest = log_rising(large, small)
-    weight, exponent, log_small = peak(small)
+    top = peak(small)
+    log_small = top.log_shape
     ratio = log_quotient(small.value, base.value, log_small - jnp.log(base.value))
     power = dual.chain(
         small.value * ratio, (small, lambda: ratio + 1), (base, lambda: -small.value / base.value)
     )
-    log_weight = dual.chain(jnp.minimum(log_small, 0), (weight, lambda: 1 / small.value))
-    result = power - rest - exponent - log_weight
+    result = power - rest - top.log()
 
     # Exact where the value crosses zero at (1, 1), and the limits at zero and infinity.
     value = jnp.where(small.value == 1, -jnp.log(large.value), result.value)

@@ -68,7 +68,7 @@ def owens_t(wrt: Wrt, h: Array, a: Array) -> Partials:
     return value, [(in_h, in_a)[i] for i in wrt]
 
 
-def _wedge(c: Array, m: Array) -> Array:
+def scaled_wedge(c: Array, m: Array) -> Array:
     """`U(c, m) * exp((c**2 + m**2) / 2)`, for c, m >= 0."""
     _, nodes, fall = _EFFORT[c.dtype.name]
     # Near the origin the poles at y = +-ic spoil the rule. There U is a closed form less the
@@ -102,7 +102,7 @@ def _bivariate(wrt: Wrt, h: Array, k: Array, rho: Array, *, log: bool) -> Partia
     flip = low + high > 0
     c, m = jnp.where(flip, high, -low), jnp.where(flip, -m_high, m_low)
     other, m_other = jnp.where(flip, -low, high), jnp.where(flip, -m_low, m_high)
-    wedge, beside = _wedge(c, magnitude(m)), _wedge(magnitude(other), m_other)
+    wedge, beside = scaled_wedge(c, magnitude(m)), scaled_wedge(magnitude(other), m_other)
     beside = jnp.where(other > 0, -beside, beside)
     quadrant = jnp.where(m < 0, scaled_tail(c) + (beside - wedge) * gaussian(m), wedge + beside)
 

@@ -54,7 +54,8 @@ def deviance(a: Array | float, excess: Array, far_log_ratio: Array) -> Deviance:
     )
 
 
-def _log1mexp(x: Array) -> Array:
+def log_complement(x: Array) -> Array:
+    """`log(1 - exp(x))`."""
     return jnp.where(x < -math.log(2), log1p(-jnp.exp(x)), jnp.log(-jnp.expm1(x)))
 
 
@@ -67,7 +68,7 @@ def _log1mexp_slope(x: Array) -> Array:
 @pointwise()
 def log1mexp(wrt: Wrt, x: Array) -> Partials:
     """`log(1 - exp(x))` for `x <= 0`."""
-    return _log1mexp(x), [_log1mexp_slope(x) for _ in wrt]
+    return log_complement(x), [_log1mexp_slope(x) for _ in wrt]
 
 
 @pointwise()
@@ -83,4 +84,4 @@ def logdiffexp(wrt: Wrt, a: Array, b: Array) -> Partials:
     """`log(exp(a) - exp(b))` for `a >= b`."""
     gap = jnp.where(b == -jnp.inf, jnp.where(jnp.isnan(a), a, b), b - a)
     slope = _log1mexp_slope(gap)
-    return a + _log1mexp(gap), [(1 - slope, slope)[i] for i in wrt]
+    return a + log_complement(gap), [(1 - slope, slope)[i] for i in wrt]

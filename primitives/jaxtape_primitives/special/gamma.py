@@ -49,12 +49,12 @@ def _falling(a: Dual) -> Dual:
     return product
 
 
-def _stirling_error(inverse: Dual) -> Dual:
+def stirling_error(inverse: Dual) -> Dual:
     return inverse * stirling_series(inverse * inverse)
 
 
 def _stirling_error_slope(inverse: Array) -> Array:
-    slope: Array = _stirling_error(Dual(inverse, {0: -inverse * inverse})).slope(0)
+    slope: Array = stirling_error(Dual(inverse, {0: -inverse * inverse})).slope(0)
     return slope
 
 
@@ -75,9 +75,7 @@ def log_gamma(x: Array) -> Array:
     large, small = x >= STIRLING_FROM, x < 1
     log = jnp.log(jnp.where(large | small, x, _falling(Dual(x - 1)).value))
     reduced = log_factorial_below_one(Dual(x - jnp.floor(x))).value + jnp.where(small, -log, log)
-    stirling = (x - 0.5) * (log - 1) + (
-        _stirling_error(Dual(1 / x)).value + (HALF_LOG_TWO_PI - 0.5)
-    )
+    stirling = (x - 0.5) * (log - 1) + (stirling_error(Dual(1 / x)).value + (HALF_LOG_TWO_PI - 0.5))
     return jnp.where(large, stirling, reduced)
 
 
@@ -104,6 +102,12 @@ class Peak(NamedTuple):
     exponent: Dual
     log_shape: Array
 
+    def log(self) -> Dual:
+        weight = self.weight
+        return self.exponent + dual.chain(
+            jnp.where(weight.value < 1, self.log_shape, 0), (weight, lambda: 1 / weight.value)
+        )
+
 
 def peak(a: Dual) -> Peak:
     x = a.value
@@ -113,7 +117,7 @@ def peak(a: Dual) -> Peak:
     log_factorial = log_factorial_below_one(Dual(fraction)).value + jnp.log(product.value)
     value = jnp.where(
         large,
-        0.5 * log - HALF_LOG_TWO_PI - _stirling_error(Dual(inverse)).value,
+        0.5 * log - HALF_LOG_TWO_PI - stirling_error(Dual(inverse)).value,
         jnp.where(small, x, x + 1) * log - x - log_factorial,
     )
 
@@ -130,6 +134,20 @@ def peak(a: Dual) -> Peak:
         dual.chain(dual.stored(value), (a, lambda: dual.stored(slope()))),
         log,
     )
+
+
+def peak_gap(a: Dual, step: Dual) -> Dual:
+    """`peak(a).log() - peak(a + step).log()`. Its slope in a large `a` is of order 1 / a**2."""
+    total = a.value + step.value
+    start = peak(Dual(a.value, {0: 1.0} if a.slopes else {})).log()
+    end = peak(Dual(total, {0: 1.0} if a.slopes or step.slopes else {})).log()
+
+    def in_a() -> Array:
+        errors = _stirling_error_slope(1 / total) - _stirling_error_slope(1 / a.value)
+        large = 0.5 * (step.value / total) / a.value + errors
+        return jnp.where(a.value >= STIRLING_FROM, large, start.slope(0) - end.slope(0))
+
+    return dual.chain(start.value - end.value, (a, in_a), (step, lambda: -end.slope(0)))
 
 
 def _reflected_log_gamma(x: Array) -> Array:

@@ -3,8 +3,8 @@
 import math
 
 import jax.numpy as jnp
+import scipy  # its submodules load on first use
 from jax import Array
-from scipy.special import bernoulli
 
 from ..numerics import dual
 from ..numerics.control import count_down
@@ -36,7 +36,7 @@ def hurwitz_sum(s: Dual, q: Dual, like: Array) -> Dual:
     start = dual.constant(0.0, s.slopes | q.slopes)
     head = count_down(lambda k, total: total + term(k - 1), jnp.asarray(direct), start, like)
     end = q + direct
-    inverse, numbers = 1 / end, bernoulli(2 * corrections)
+    inverse, numbers = 1 / end, scipy.special.bernoulli(2 * corrections)
     # Past this the tail is far under a rounding error, and its series would overflow.
     bounded = dual.where(s.value < 64 * end.value, s, 2.0)
     series = Dual(0.0)

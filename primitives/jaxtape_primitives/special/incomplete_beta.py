@@ -42,7 +42,7 @@ def _split(x: Array) -> tuple[Array, Array]:
     return high, x - high
 
 
-def _excess(a: Array, b: Array, x: Array, y: Array) -> Array:
+def mean_excess(a: Array, b: Array, x: Array, y: Array) -> Array:
     """`(a + b) x - a`, to full relative accuracy. The smaller of x and y = 1 - x is exact."""
     flip = y < x
     total = a + b
@@ -92,6 +92,13 @@ class Point(NamedTuple):
     log_y: Array
 
 
+def unit_point(x: Array, y: Array) -> Point:
+    """The point from x and y = 1 - x, of which the smaller is exact."""
+    near = jnp.where(x < y, x, y)
+    logs = jnp.log(near), log1p(-near)
+    return Point(x, y, jnp.where(x < y, *logs), jnp.where(x < y, *logs[::-1]))
+
+
 def odds_point(odds: Array, log_odds: Array) -> Point:
     """The point with `x / y = odds`."""
     low = odds < 1
@@ -111,7 +118,7 @@ def beta_tails(
     """
     x, y, log_x, log_y = point
     effort = _EFFORT[x.dtype.name]
-    excess = _excess(a, b, x, y)
+    excess = mean_excess(a, b, x, y)
     seeds = [i for i in (0, 1) if i in active]
     first, second = dual.variable(a, 0, seeds), dual.variable(b, 1, seeds)
     peaks = peak(first), peak(second), peak(first + second)
@@ -192,11 +199,11 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     y = 1 - x
     first, second = (tails.inside(shape, tails.least_shape(x)) for shape in (a, b))
     left, right = (tails.inside(point, tails.least_point(x)) for point in (x, y))
-    near = jnp.where(x < y, left, right)
-    logs = jnp.log(near), log1p(-near)
-    point = Point(left, right, jnp.where(x < y, *logs), jnp.where(x < y, *logs[::-1]))
-    found = beta_tails(first, second, point, active=wrt)
-    result, in_x = found.probability(upper, log=log), found.slope(upper, left * right, log=log)
+    found = beta_tails(first, second, unit_point(left, right), active=wrt)
+    result, in_x = (
+        found.split.probability(upper, log=log),
+        found.slope(upper, left * right, log=log),
+    )
 
     # From here on, p is the shape at the end where the wanted tail starts, a distance u away.
     (p, in_p, u), (q, in_q, v) = [(a, result.slope(0), x), (b, result.slope(1), y)][

@@ -84,7 +84,7 @@ def _incomplete_gamma(wrt: Wrt, a: Array, x: Array, *, upper: bool, log: bool) -
     shape = dual.variable(tails.inside(a, tails.least_shape(a)), 0, wrt)
     point = tails.inside(x, tails.least_point(x))
     found = gamma_tails(shape, point, jnp.log(point))
-    result, in_x = found.probability(upper, log=log), found.slope(upper, point, log=log)
+    result, in_x = found.split.probability(upper, log=log), found.slope(upper, point, log=log)
     in_a = result.slope(0)
 
     sign = -1 if upper else 1

@@ -25,7 +25,7 @@ from . import tails
 from .elementary import deviance, log1p, log_quotient
 from .gamma import peak, sinpi
 from .incomplete_gamma import gamma_tails
-from .tails import Tail, Tails
+from .tails import Split
 
 
 class _Effort(NamedTuple):
@@ -71,7 +71,9 @@ def _mixture(y: Dual, a: Dual, mu: Dual, wanted: Array) -> tuple[Dual, Array]:
     )
     central = gamma_tails(a, y.value, log_y)
     hazard = central.hazard(True)
-    base = central.probability(True, log=True) + dual.chain(0.0, (y, lambda: -hazard / y.value))
+    base = central.split.probability(True, log=True) + dual.chain(
+        0.0, (y, lambda: -hazard / y.value)
+    )
     # The upper tail is the central one plus the sum. Their ratio needs no difference of logs.
     factor = hazard / a.value * jnp.exp(-mu.value)
     ratio = factor * total.value
@@ -147,6 +149,17 @@ def _contour(y: Dual, a: Dual, mu: Dual, size: Array) -> tuple[Dual, Array]:
     ), upper
 
 
+def noncentral_tails(y: Dual, a: Dual, mu: Dual) -> Split:
+    """At half the point, degrees of freedom and noncentrality. The first two are positive."""
+    like = y.value + a.value + mu.value
+    size = jnp.hypot(a.value, 2 * jnp.sqrt(mu.value) * jnp.sqrt(y.value))
+    few = size < _EFFORT[like.dtype.name].contour_from
+    found = dual.undefined(y.slopes | a.slopes | mu.slopes), like
+    found = when(few, lambda: _mixture(y, a, mu, few), found, like)
+    exponent, upper = when(~few, lambda: _contour(y, a, mu, size), found, like)
+    return Split(Dual(1.0), exponent, upper > 0)
+
+
 def _chndtr(wrt: Wrt, x: Array, df: Array, nc: Array, *, upper: bool, log: bool) -> Partials:
     least = tails.least_point(x)
     halves = (
@@ -154,15 +167,7 @@ def _chndtr(wrt: Wrt, x: Array, df: Array, nc: Array, *, upper: bool, log: bool)
         for value, near_zero in ((x, least), (df, tails.least_shape(x)), (nc, 0.0))
     )
     y, a, mu = (dual.variable(half, i, wrt) for i, half in enumerate(halves))
-    like = x + df + nc
-    size = jnp.hypot(a.value, 2 * jnp.sqrt(mu.value) * jnp.sqrt(y.value))
-    few = size < _EFFORT[like.dtype.name].contour_from
-    found = dual.undefined(wrt), like
-    found = when(few, lambda: _mixture(y, a, mu, few), found, like)
-    exponent, is_upper = when(~few, lambda: _contour(y, a, mu, size), found, like)
-    result = Tails(Tail(Dual(1.0), exponent, like), is_upper > 0, like, like).probability(
-        upper, log=log
-    )
+    result = noncentral_tails(y, a, mu).probability(upper, log=log)
 
     sign = -1 if upper else 1
     nothing_below, nothing_above = (x == 0) | (df == jnp.inf) | (nc == jnp.inf), x == jnp.inf

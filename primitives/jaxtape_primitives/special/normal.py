@@ -6,6 +6,7 @@ without cancellation.
 
 import functools
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -106,18 +107,34 @@ def scaled_interval(low: Array, high: Array) -> Array:
     return jnp.where((half <= 0.5) & (middle * half >= -0.5), narrow, wide)
 
 
-@pointwise(blocks=True)
-def log_ndtr_interval(wrt: Wrt, a: Array, b: Array) -> Partials:
-    """`log(ndtr(b) - ndtr(a))` for `a <= b`, accurate in both tails and for narrow intervals."""
+class Mass(NamedTuple):
+    """`log(ndtr(b) - ndtr(a)) = log(scaled) - near**2 / 2`, and its partials."""
+
+    scaled: Array
+    near: Array
+    partials: tuple[Array, Array]
+
+
+def interval_mass(a: Array, b: Array) -> Mass:
     flip = b > -a
     low, high = jnp.where(flip, -b, a), jnp.where(flip, -a, b)
     near = jnp.where(high < 0, high, 0)
+    # Ends this far out count for nothing, and unlike infinite ones have second derivatives.
+    low = jnp.where(low == -jnp.inf, lax.stop_gradient(2 * near - 64), low)
+    high = jnp.where(high == jnp.inf, 64, high)
     scaled = scaled_interval(low, high)
-    outside = upper_tail(-low) + upper_tail(high)
-    value = jnp.where(outside < 0.5, log1p(-outside), jnp.log(scaled) - 0.5 * near * near)
     in_high = gaussian(jnp.where(high < 0, 0, high)) / (ROOT_TWO_PI * scaled)
     in_low = -jnp.exp(-0.5 * (low - near) * (low + near)) / (ROOT_TWO_PI * scaled)
     partials = jnp.where(flip, -in_high, in_low), jnp.where(flip, -in_low, in_high)
+    return Mass(scaled, near, partials)
+
+
+@pointwise(blocks=True)
+def log_ndtr_interval(wrt: Wrt, a: Array, b: Array) -> Partials:
+    """`log(ndtr(b) - ndtr(a))` for `a <= b`, accurate in both tails and for narrow intervals."""
+    scaled, near, partials = interval_mass(a, b)
+    outside = upper_tail(-a) + upper_tail(b)
+    value = jnp.where(outside < 0.5, log1p(-outside), jnp.log(scaled) - 0.5 * near * near)
     invalid = jnp.where(a <= b, 1, jnp.nan)
     return jnp.where(a == b, -jnp.inf, value) * invalid, [
         jnp.where(a == b, (-jnp.inf, jnp.inf)[i], partials[i]) * invalid for i in wrt

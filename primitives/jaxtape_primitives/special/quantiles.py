@@ -14,19 +14,16 @@ import numpy as np
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, pointwise
-from ..numerics.control import until
 from ..numerics.dual import Dual
 from .beta import positive_betaln
 from .elementary import log1p
 from .gamma import log_gamma
-from .implicit import root
+from .implicit import root, solve_log_tail
 from .incomplete_beta import Point, beta_tails, odds_point
 from .incomplete_gamma import gamma_tails
 from .normal import magnitude, normal_quantile
 from .student import student_tails
 from .tails import Tails
-
-_MOST_STEPS = 100  # bisection alone would need fewer
 
 
 class Target(NamedTuple):
@@ -71,34 +68,18 @@ class Family(NamedTuple):
         """log(tail / target), its slope in u, and the slope of the log of the height."""
         tails, score = self.law(active, u, *shapes)
         hazard = tails.hazard(target.upper)
-        residual = tails.probability(target.upper, log=True) - jnp.log(target.size)
+        residual = tails.split.probability(target.upper, log=True) - jnp.log(target.size)
         return residual, jnp.where(target.upper, -hazard, hazard), score
 
     def _solve(self, target: Target, shapes: Sequence[Array]) -> Array:
         guess, low, high = self.start(target, *shapes)
-        eps = float(np.finfo(guess.dtype).eps)
         low, high = low - 0.01 * (1 + jnp.abs(low)), high + 0.01 * (1 + jnp.abs(high))
 
-        def step(_: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
-            u, low, high = state
+        def equation(u: Array) -> tuple[Array, Array, Array]:
             residual, slope, score = self._residual(False, u, target, shapes)
-            too_high = (residual.value > 0) != target.upper
-            low, high = jnp.where(too_high, low, u), jnp.where(too_high, u, high)
-            # Fit c + exp(bend * u), which is exact in a power-law tail and in an exponential one.
-            newton = -residual.value / slope
-            reach = jnp.maximum((score - slope) * newton, -0.75)
-            move = newton * jnp.where(reach == 0, 1, log1p(reach) / reach)
-            close = jnp.maximum(jnp.abs(residual.value), jnp.abs(move)) < eps ** (1 / 3) / 2
-            grain = 2 * eps * (1 + jnp.abs(u))  # a smaller move may leave the point as it is
-            settled = close | (jnp.abs(newton) <= grain)
-            move = jnp.where(settled | (jnp.abs(move) > grain), move, jnp.sign(move) * grain)
-            inside = settled | ((u + move > low) & (u + move < high))
-            following = jnp.where(inside, u + move, 0.5 * (low + high))
-            return (following, low, high), settled | ~(high - low > grain)
+            return residual.value, slope, score
 
-        start: tuple[Array, ...] = jnp.clip(guess, low, high), low, high
-        (u, _, _), unsettled = until(step, jnp.isfinite(start[0]), start, start[0], _MOST_STEPS)
-        return jnp.where(unsettled, jnp.nan, u)
+        return solve_log_tail(equation, target.upper, guess, low, high)
 
     def _slopes(
         self, active: bool, u: Array, target: Target, shapes: Sequence[Array]
@@ -109,45 +90,46 @@ class Family(NamedTuple):
         return [*(-residual.slope(i) / slope for i in range(len(shapes))), (1 + drift) / slope]
 
 
-def _centre(shape: Array) -> Array:
+def centre(shape: Array) -> Array:
+    """The typical size of a gamma variable, from which u is measured."""
     return lax.stop_gradient(jnp.maximum(shape, 1))
 
 
 def _gamma_law(active: bool, u: Array, a: Array) -> tuple[Tails, Array]:
-    x = _centre(a) * jnp.exp(u)
-    return gamma_tails(Dual(a, {0: 1.0} if active else {}), x, u + jnp.log(_centre(a))), a - x
+    x = centre(a) * jnp.exp(u)
+    return gamma_tails(Dual(a, {0: 1.0} if active else {}), x, u + jnp.log(centre(a))), a - x
 
 
 def _gamma_start(target: Target, a: Array) -> tuple[Array, Array, Array]:
     log_lower, log_upper = target.logs()
-    log_factorial, log_centre = log_gamma(a + 1), jnp.log(_centre(a))
+    log_factorial, log_centre = log_gamma(a + 1), jnp.log(centre(a))
     low = (log_lower + log_factorial) / a - log_centre
-    high = jnp.log((a + jnp.sqrt(-2 * a * log_upper) - log_upper) / _centre(a))
+    high = jnp.log((a + jnp.sqrt(-2 * a * log_upper) - log_upper) / centre(a))
     # Wilson and Hilferty's cube root, or for a small shape the leading term of the upper tail.
     cube = 3 * log1p(jnp.maximum(target.normal() / (3 * jnp.sqrt(a)) - 1 / (9 * a), -0.99))
     far = jnp.log(a) - log_factorial - log_upper
     far = jnp.log(jnp.maximum(far + (a - 1) * log1p(jnp.maximum(far, 0)), 1e-30))
     guess = jnp.where(a < 0.3, jnp.where(far > -2, far, low), cube + jnp.log(a) - log_centre)
-    return jnp.maximum(guess, low + jnp.exp(low) * _centre(a) / (a + 1)), low, high
+    return jnp.maximum(guess, low + jnp.exp(low) * centre(a) / (a + 1)), low, high
 
 
-def _beta_point(u: Array, a: Array, b: Array) -> Point:
-    centre = _centre(a) / _centre(b)
-    return odds_point(centre * jnp.exp(u), u + jnp.log(centre))
+def beta_point(u: Array, a: Array, b: Array) -> Point:
+    odds = centre(a) / centre(b)
+    return odds_point(odds * jnp.exp(u), u + jnp.log(odds))
 
 
 def _beta_law(active: bool, u: Array, a: Array, b: Array) -> tuple[Tails, Array]:
-    point = _beta_point(u, a, b)
+    point = beta_point(u, a, b)
     return beta_tails(a, b, point, active=(0, 1) if active else ()), a * point.y - b * point.x
 
 
 def _beta_start(target: Target, a: Array, b: Array) -> tuple[Array, Array, Array]:
     log_lower, log_upper = target.logs()
-    log_beta, log_centre = positive_betaln(Dual(a), Dual(b)).value, jnp.log(_centre(a) / _centre(b))
+    log_beta, log_centre = positive_betaln(Dual(a), Dual(b)).value, jnp.log(centre(a) / centre(b))
     low = (log_lower + jnp.log(a) + log_beta) / a - log_centre
     high = -(log_upper + jnp.log(b) + log_beta) / b - log_centre
     # Abramowitz and Stegun 26.5.22
-    z, first, second = -target.normal(), 1 / (2 * _centre(a) - 1), 1 / (2 * _centre(b) - 1)
+    z, first, second = -target.normal(), 1 / (2 * centre(a) - 1), 1 / (2 * centre(b) - 1)
     h, bend = 2 / (first + second), (z * z - 3) / 6
     guess = 2 * ((second - first) * (bend + 5 / 6 - 2 / (3 * h)) - z * jnp.sqrt(h + bend) / h)
     guess = jnp.where((a < 1) & (low < -1), low, jnp.where((b < 1) & (high > 1), high, guess))
@@ -177,12 +159,12 @@ def _student_start(target: Target, df: Array) -> tuple[Array, Array, Array]:
     return jnp.where((df < 1) & (high > 2), high, guess), low, high
 
 
-_GAMMA = Family(_gamma_law, _gamma_start)
-_BETA = Family(_beta_law, _beta_start)
+GAMMA = Family(_gamma_law, _gamma_start)
+BETA = Family(_beta_law, _beta_start)
 _STUDENT = Family(_student_law, _student_start)
 
 
-def _target(p: Array, upper: bool) -> tuple[Target, Array]:
+def smaller_tail(p: Array, upper: Array | bool) -> tuple[Target, Array]:
     """For p in the upper or lower tail: the smaller tail, and its size's slope in p."""
     flip = p > 0.5
     return Target(flip != upper, jnp.where(flip, 1 - p, p)), jnp.where(flip, -1.0, 1.0).astype(
@@ -204,17 +186,17 @@ def _at_the_end(shape: Array, density_at_one: Array | float) -> Array:
 
 
 def _gamma_quantile(wrt: Wrt, a: Array, p: Array, *, upper: bool) -> Partials:
-    target, sign = _target(p, upper)
-    u, slopes = _GAMMA.quantile(wrt, target, a)
+    target, sign = smaller_tail(p, upper)
+    u, slopes = GAMMA.quantile(wrt, target, a)
     half = jnp.exp(0.5 * u)
-    partials = _partials(wrt, slopes, half * jnp.sqrt(_centre(a)), target.size, sign)
+    partials = _partials(wrt, slopes, half * jnp.sqrt(centre(a)), target.size, sign)
     top, bottom = (target.size == 0) & target.upper, (target.size == 0) & ~target.upper
     endless, collapsed = (top | (a == jnp.inf)) & ~bottom, bottom | (u == -jnp.inf)
     in_a = jnp.where(collapsed, 0, jnp.where(top, jnp.inf, 1))
     in_p = jnp.where(bottom, _at_the_end(a, 1.0), jnp.where(collapsed, 0, jnp.inf)) * (
         -1 if upper else 1
     )
-    value = jnp.where(endless, jnp.inf, jnp.where(collapsed, 0, _centre(a) * jnp.exp(u)))
+    value = jnp.where(endless, jnp.inf, jnp.where(collapsed, 0, centre(a) * jnp.exp(u)))
     invalid = jnp.where((a > 0) & (target.size >= 0), 1, jnp.nan)
     return value * invalid, [
         jnp.where(endless | collapsed, (in_a, in_p)[i], partial) * invalid
@@ -223,9 +205,9 @@ def _gamma_quantile(wrt: Wrt, a: Array, p: Array, *, upper: bool) -> Partials:
 
 
 def _beta_quantile(wrt: Wrt, a: Array, b: Array, p: Array, *, upper: bool) -> Partials:
-    target, sign = _target(p, upper)
-    u, slopes = _BETA.quantile(wrt, target, a, b)
-    point = _beta_point(u, a, b)
+    target, sign = smaller_tail(p, upper)
+    u, slopes = BETA.quantile(wrt, target, a, b)
+    point = beta_point(u, a, b)
     partials = _partials(wrt, slopes, jnp.exp(0.5 * (point.log_x + point.log_y)), target.size, sign)
     ends = target.size == 0
     pinned = ends | (a == jnp.inf) | (b == jnp.inf) | jnp.isinf(u)

@@ -14,21 +14,20 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ..custom import Partials, Wrt, pointwise
 from ..numerics import dual
 from ..numerics.control import select, when
-from ..numerics.dual import Dual
+from ..numerics.dual import Dual, Real
 from ..numerics.polynomial import Polynomial
 from . import tails
-from .beta import log_rising
 from .coefficients import STUDENT
-from .elementary import log1p, log1p_curvature
-from .gamma import HALF_LOG_TWO_PI
+from .elementary import deviance, log1p, log1p_curvature
+from .gamma import HALF_LOG_TWO_PI, peak_gap
 from .incomplete_beta import beta_tails, odds_point
-from .normal import ROOT_TWO_PI, erf_of, gaussian, hazard_excess, magnitude
-from .tails import Tail, Tails
+from .normal import ROOT_TWO_PI, erf_of, gaussian, hazard_excess
+from .tails import Split, Tail, Tails
 
 _EXPANSION_FROM = {"float32": 7, "float64": 14}  # degrees of freedom
 
@@ -51,20 +50,38 @@ def _expansion(dtype: str) -> tuple[Polynomial, Polynomial]:
     return Polynomial(total), Polynomial(excess)
 
 
-def _log_density(df: Array, size: Array, log_size: Array) -> Array:
-    finite = jnp.minimum(df, 1e30)
-    base, rest = log_rising(Dual(0.5 * finite), Dual(jnp.asarray(0.5, df.dtype)))
-    constant = 0.5 * (jnp.log(2 * base.value / finite) - 1) + rest.value - HALF_LOG_TWO_PI
-    ratio = size / df * size
-    close = size * size * (1 + 1 / df) * (1 - ratio * log1p_curvature(Dual(ratio)).value)
-    far = (df + 1) * (2 * log_size - jnp.log(df) + log1p(1 / ratio))
-    return constant - 0.5 * jnp.where(ratio <= 1, close, far)  # type: ignore[no-any-return]
+def student_log_density(df: Dual, size: Array, dimension: Real = 1.0) -> Dual:
+    """At that distance from the centre. The slope in df is built from terms of order 1 / df**2."""
+    info = np.finfo(size.dtype)
+    finite = jnp.where(df.value == jnp.inf, float(info.max) ** 0.5, df.value)
+    half, rise = Dual(0.5 * finite, (0.5 * df).slopes), 0.5 * dimension
+    step = dimension / finite
+    bend = deviance(1.0, step, jnp.log(1 + step))
+    constant = peak_gap(half, Dual(rise)) + dual.chain(
+        rise * bend.log_ratio - half.value * bend.value - dimension * HALF_LOG_TWO_PI,
+        (half, lambda: -bend.value),
+    )
+    # log(1 + ratio), which is twice the log of its root where the ratio overflows
+    root = size * lax.rsqrt(finite)
+    huge = root > 1 / float(info.eps)
+    ratio = root * root
+    log = jnp.where(huge, 2, 1) * log1p(jnp.where(huge, root, ratio))
+
+    def in_df() -> Array:
+        share = jnp.where(huge, 1, ratio / (1 + ratio))
+        return 0.5 * (share * step - deviance(1.0, -share, -log).value)
+
+    value = jnp.where(df.value == jnp.inf, size * size, (finite + dimension) * log)
+    return dual.stored(constant) + dual.chain(-0.5 * value, (df, in_df))
 
 
 def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
     """The distribution of |t|. `size` may have overflowed where its log has not."""
     like = df.value + size
-    log_density = _log_density(df.value, size, log_size)
+    # Past an overflow, the density falls as a power.
+    clipped = tails.inside(size, 0.0)
+    beyond = jnp.where(size == jnp.inf, (df.value + 1) * (log_size - jnp.log(clipped)), 0)
+    log_density = student_log_density(Dual(df.value), clipped).value - beyond
     height = 2 * jnp.exp(log_density + log_size)
     odds = df.value / size / size
     expands = (df.value >= _EXPANSION_FROM[like.dtype.name]) & (odds >= 1)
@@ -118,25 +135,31 @@ def student_tails(df: Dual, size: Array, log_size: Array) -> Tails:
     return Tails(tail, upper > 0, height, 2 * jnp.exp(log_density))
 
 
-def _stdtr(wrt: Wrt, df: Array, t: Array, *, log: bool) -> Partials:
-    size = magnitude(t)
+def student_split(df: Dual, t: Dual) -> Split:
+    """The tail beyond a finite t."""
+    size = dual.absolute(t)
     # So close to zero the function is linear, and the beta function's point would underflow.
-    least = float(np.finfo(t.dtype).eps) ** 2
-    point = jnp.where(size < least, size + least, tails.inside(size, least))
-    found = student_tails(dual.variable(df, 0, wrt), point, jnp.log(point))
-    beyond = found.probability(True, log=False) * 0.5
-    if log:
-        value = dual.where(
-            t < 0, found.probability(True, log=True) - math.log(2), dual.log1p(-beyond)
-        )
-        close = 0.5 * found.density / jnp.where(t < 0, beyond.value, 1 - beyond.value)
-        in_t = jnp.where(t < -1, found.hazard(True) / point, close)
-    else:
-        value, in_t = dual.where(t < 0, beyond, 1 - beyond), 0.5 * found.density
-    in_df = value.slope(0) * jnp.where(size < least, size / point, 1)
+    least = float(np.finfo(t.value.dtype).eps) ** 2
+    point = jnp.where(size.value < least, size.value + least, tails.inside(size.value, least))
+    found = student_tails(dual.local(df)[0], point, jnp.log(point))
+    (weight, exponent, hazard), outer = found.tail, found.upper
+    felt = df * jnp.where(size.value < least, size.value / point, 1)
+    weight = dual.compose(0.5 * dual.where(outer, weight, found.split.both()[1]), felt)
+    exponent = dual.compose(dual.where(outer, exponent, 0.0), felt)
+    return Split(
+        weight + dual.chain(0.0, (size, lambda: jnp.where(outer, 0, -0.5 * found.density))),
+        exponent + dual.chain(0.0, (size, lambda: jnp.where(outer, -hazard / point, 0))),
+        t.value >= 0,
+    )
+
+
+def _stdtr(wrt: Wrt, df: Array, t: Array, *, log: bool) -> Partials:
+    found = student_split(dual.variable(df, 0, wrt), dual.variable(t, 1, wrt))
+    value = found.probability(False, log=log)
+    in_df, in_t = value.slope(0), value.slope(1)
 
     limit = jnp.where(t < 0, -jnp.inf, 0) if log else jnp.where(t < 0, 0, 1)
-    ends = size == jnp.inf
+    ends = jnp.isinf(t)
     in_t = jnp.where(ends, jnp.where((t < 0) & (df == jnp.inf) & log, jnp.inf, 0), in_t)
     in_df = jnp.where(ends, limit if log else 0, in_df)
     invalid = jnp.where((df > 0) & ~jnp.isnan(t), 1, jnp.nan)

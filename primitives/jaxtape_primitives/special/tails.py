@@ -62,6 +62,33 @@ def power_series(
     return a * backward_ratio(step, depth, active, like)
 
 
+class Split(NamedTuple):
+    """One tail, `weight * exp(exponent)`. It may be near 1 only if its weight is 1."""
+
+    weight: Dual
+    exponent: Dual
+    upper: Array | bool  # which one it is
+
+    def probability(self, upper: Array | bool, *, log: bool) -> Dual:
+        """The upper or lower tail, or its log."""
+        wanted, (direct, complement) = self.upper == upper, self.both()
+        if not log:
+            return dual.where(wanted, direct, complement)
+        logarithm = dual.log(dual.where(wanted, self.weight, complement))
+        other = dual.where(direct.value < 0.5, dual.log1p(-direct), logarithm)
+        return dual.where(wanted, logarithm + self.exponent, other)
+
+    def both(self) -> tuple[Dual, Dual]:
+        """This tail and the other."""
+        weight, exponent, _ = self
+        # Where the exponent has overflowed, so may its slopes have.
+        direct = dual.where(exponent.value == -jnp.inf, 0.0, dual.times_exp(weight, exponent))
+        close = (1 - weight.value) * jnp.exp(exponent.value) - jnp.expm1(exponent.value)
+        return direct, Dual(
+            jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes
+        )
+
+
 class Tails(NamedTuple):
     """A distribution at one point. `height` is its density in log x, or in the log odds."""
 
@@ -70,35 +97,30 @@ class Tails(NamedTuple):
     height: Array
     density: Array
 
-    def probability(self, upper: Array | bool, *, log: bool) -> Dual:
-        """The upper or lower tail, or its log."""
-        wanted, (direct, complement) = self.upper == upper, self._both()
-        if not log:
-            return dual.where(wanted, direct, complement)
-        logarithm = dual.log(dual.where(wanted, self.tail.weight, complement))
-        other = dual.where(direct.value < 0.5, dual.log1p(-direct), logarithm)
-        return dual.where(wanted, logarithm + self.tail.exponent, other)
+    @property
+    def split(self) -> Split:
+        return Split(self.tail.weight, self.tail.exponent, self.upper)
+
+    def following(self, position: Dual, *shapes: Dual) -> Split:
+        """With slopes along what the shapes follow, and the log of x or of its odds."""
+        weight, exponent, hazard = self.tail
+        moved = dual.chain(0.0, (position, lambda: jnp.where(self.upper, -hazard, hazard)))
+        return Split(
+            dual.compose(weight, *shapes), dual.compose(exponent, *shapes) + moved, self.upper
+        )
 
     def hazard(self, upper: Array | bool) -> Array:
         """The height over that tail."""
-        return jnp.where(self.upper == upper, self.tail.hazard, self.height / self._both()[1].value)
+        return jnp.where(
+            self.upper == upper, self.tail.hazard, self.height / self.split.both()[1].value
+        )
 
     def slope(self, upper: Array | bool, jacobian: Array, *, log: bool) -> Array:
         """The size of the partial in x of `probability`. `jacobian` is height over density."""
         if not log:
             return self.density
-        other = self.density / self._both()[1].value
+        other = self.density / self.split.both()[1].value
         return jnp.where(self.upper == upper, self.tail.hazard / jacobian, other)
-
-    def _both(self) -> tuple[Dual, Dual]:
-        weight, exponent, _ = self.tail
-        growth = dual.exp(exponent)
-        direct = weight * growth
-        # Exact for a weight of 1, which is the only case where the tail may be near 1.
-        close = (1 - weight.value) * growth.value - jnp.expm1(exponent.value)
-        return direct, Dual(
-            jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes
-        )
 
 
 def inside(x: Array, near_zero: float) -> Array:

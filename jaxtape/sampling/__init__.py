@@ -1,0 +1,1 @@
+"""NUTS for any JAX log density."""

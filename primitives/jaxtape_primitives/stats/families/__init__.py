@@ -1,0 +1,1 @@
+"""What is particular to each univariate family, grouped by the functions that they share."""

@@ -1,0 +1,183 @@
+"""The normal distribution, and those made by transforming, cutting or skewing it."""
+
+import math
+from collections.abc import Collection
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ...numerics import dual
+from ...numerics.dual import Dual
+from ...special import log_ndtr, log_ndtr_interval, ndtri, ndtri_exp
+from ...special.bivariate import scaled_wedge
+from ...special.elementary import log1p
+from ...special.gamma import HALF_LOG_TWO_PI
+from ...special.implicit import dual_root, root
+from ...special.normal import (
+    ROOT_TWO_PI,
+    erf_of,
+    gaussian,
+    hazard_excess,
+    interval_mass,
+    magnitude,
+    scaled_tail,
+)
+from ...special.quantiles import Target
+from ...special.tails import Split
+from .. import draws
+from ..law import EXTENDED, HALF_LINE, POSITIVE, REAL, Law, abrupt, never_reached, with_scores
+
+
+def bell(z: Dual) -> Dual:
+    """The standard normal's log density."""
+    return dual.chain(-0.5 * z.value * z.value - HALF_LOG_TWO_PI, (z, lambda: -z.value))
+
+
+def _tails(z: Dual) -> Split:
+    size = dual.absolute(z)
+    hazard = size.value + hazard_excess(size.value)
+    exponent = dual.chain(-0.5 * z.value * z.value, (size, lambda: -hazard))
+    return Split(Dual((1 / ROOT_TWO_PI) / hazard), exponent, z.value >= 0)
+
+
+def _quantile(size: Dual, upper: Array) -> Dual:
+    z = dual.through(ndtri, size)
+    return dual.where(upper, -z, z)
+
+
+NORM = Law("the normal distribution.", bell, _tails, quantile=_quantile, draw=draws.normal)
+
+
+def _lognorm_density(z: Dual, s: Dual) -> Dual:
+    log = jnp.log(z.value)
+    w = log / s.value
+    value = -0.5 * w * w - log - (jnp.log(s.value) + HALF_LOG_TWO_PI)
+    found = dual.chain(value, (s, lambda: (w * w - 1) / s.value))
+    return with_scores(found, z, (-w / s.value - 1) / z.value, -w / s.value)
+
+
+LOGNORM = Law(
+    "exp(s Z), for a standard normal Z.",
+    _lognorm_density,
+    lambda z, s: _tails(dual.log(z) / s),
+    {"s": POSITIVE},
+    HALF_LINE,
+    never_reached,
+    quantile=lambda size, upper, s: dual.exp(s * _quantile(size, upper)),
+    draw=lambda key, like, s: jnp.exp(s * draws.normal(key, like)),
+)
+
+
+def _log_mass(a: Dual, b: Dual, origin: Array) -> Dual:
+    """`log(ndtr(b) - ndtr(a)) + origin**2 / 2`, so that far out the squares cancel exactly."""
+    scaled, near, (in_a, in_b) = interval_mass(a.value, b.value)
+    value = jnp.log(scaled) - 0.5 * (near - origin) * (near + origin)
+    return dual.stored(dual.chain(value, (a, lambda: in_a), (b, lambda: in_b)))
+
+
+def _peak(a: Dual, b: Dual) -> Array:
+    return jax.lax.stop_gradient(jnp.clip(0, a.value, b.value))
+
+
+def _truncnorm_density(z: Dual, a: Dual, b: Dual) -> Dual:
+    origin = _peak(a, b)
+    fall = dual.chain(-0.5 * (z.value - origin) * (z.value + origin), (z, lambda: -z.value))
+    return fall - (_log_mass(a, b, origin) + HALF_LOG_TWO_PI)
+
+
+def _truncnorm_tails(z: Dual, a: Dual, b: Dual) -> Split:
+    origin = _peak(a, b)
+    below, above = _log_mass(a, z, origin), _log_mass(z, b, origin)
+    upper = above.value < below.value
+    return Split(Dual(1.0), dual.where(upper, above, below) - _log_mass(a, b, origin), upper)
+
+
+def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
+    def solve(p: Array, a: Array, b: Array) -> Array:
+        def mixed(sign: int) -> Array:
+            return jnp.logaddexp(log1p(-p) + log_ndtr(sign * a), jnp.log(p) + log_ndtr(sign * b))
+
+        below, above = mixed(1), mixed(-1)
+        z = jnp.clip(jnp.where(below < above, 1, -1) * ndtri_exp(jnp.minimum(below, above)), a, b)
+        # One Newton step restores the digits that the sum loses near an end or in a narrow range.
+        height, whole = bell(Dual(z)).value, log_ndtr_interval(a, b)
+        step = jnp.exp(jnp.log(p) + whole - height) - jnp.exp(log_ndtr_interval(a, z) - height)
+        return jnp.clip(z + step, a, b)
+
+    def slopes(_: Collection[int], z: Array, p: Array, a: Array, b: Array) -> Dual:
+        def height_at(end: Array, log_share: Array) -> Array:
+            return jnp.where(jnp.isinf(end), 0, jnp.exp(log_share + 0.5 * (z - end) * (z + end)))
+
+        in_p = jnp.exp(log_ndtr_interval(a, b) - bell(Dual(z)).value)
+        return Dual(z, {0: in_p, 1: height_at(a, log1p(-p)), 2: height_at(b, jnp.log(p))})
+
+    z = dual_root(solve, slopes, size, dual.where(upper, -b, a), dual.where(upper, -a, b))
+    return dual.where(upper, -z, z)
+
+
+TRUNCNORM = Law(
+    "a standard normal Z, given a <= Z <= b.",
+    _truncnorm_density,
+    _truncnorm_tails,
+    {"a": EXTENDED, "b": EXTENDED},
+    lambda a, b: (a, b),
+    abrupt,
+    quantile=_truncnorm_quantile,
+    valid=lambda a, b: a < b,
+)
+
+
+def _skew_wedge(c: Array, a: Array) -> Array:
+    """Half the short tail at -c, times `exp(c**2 (1 + a**2) / 2)`, for c, a >= 0."""
+
+    def solve(c: Array, a: Array) -> Array:
+        c = c + float(np.finfo(c.dtype).eps) ** 2 / (1 + a)  # at the origin it depends on a alone
+        return scaled_wedge(*jnp.broadcast_arrays(c, a * c))
+
+    def slopes(wedge: Array, c: Array, a: Array) -> list[Array]:
+        spread = 1 + a * a
+        in_c = c * spread * wedge - scaled_tail(a * c) / ROOT_TWO_PI
+        return [in_c, c * c * a * wedge - 1 / (2 * math.pi * spread)]
+
+    return root(solve, slopes, c, a)
+
+
+def _skewnorm_tails(z: Dual, a: Dual) -> Split:
+    """For a >= 0, the lower tail is twice a wedge, plus the half-normal's if z > 0."""
+    mirror = a.value < 0
+    x, slant = dual.where(mirror, -z, z), dual.absolute(a)
+    c, left = magnitude(x.value), x.value < 0
+    m = slant.value * c
+    wedge, tail, fall = _skew_wedge(c, slant.value), scaled_tail(m), gaussian(m)
+    lower = erf_of(c) + 2 * wedge * fall * gaussian(c)
+    upper = ~left & (lower > 0.5)
+    factor = jnp.where(upper, -1, jnp.where(left, 1, gaussian(c)))
+    weight = dual.chain(
+        jnp.where(left, 2 * wedge, jnp.where(upper, 2 * (scaled_tail(c) - wedge * fall), lower)),
+        (x, lambda: factor * jnp.where(left, tail, 1 - tail * fall) * (2 / ROOT_TWO_PI)),
+        (slant, lambda: -factor * jnp.where(left, 1, fall) / (math.pi * (1 + slant.value**2))),
+    )
+    exponent = -0.5 * jnp.where(left, c * c + m * m, jnp.where(upper, c * c, 0))
+    return Split(weight, Dual(exponent), upper != mirror)
+
+
+def _skewnorm_guess(target: Target, a: Array) -> Array:
+    z, narrow = target.normal(), 1 / jnp.hypot(1, a)
+    return jnp.where(z * a < 0, z * narrow, z) + 0.4 * a * narrow * jnp.where(z * a < 0, narrow, 1)
+
+
+def _skewnorm_draw(key: Array, like: Array, a: Array) -> Array:
+    first, second = (draws.normal(k, like) for k in jax.random.split(key))
+    return (a * jnp.abs(first) + second) / jnp.hypot(1, a)
+
+
+SKEWNORM = Law(
+    "the density 2 phi(z) Phi(a z).",
+    lambda z, a: bell(z) + dual.through(log_ndtr, a * z) + math.log(2),
+    _skewnorm_tails,
+    {"a": REAL},
+    guess=_skewnorm_guess,
+    draw=_skewnorm_draw,
+)
