@@ -1,9 +1,14 @@
 """Each univariate family's log density in NumPyro and jax.scipy.stats, under SciPy's parameters."""
 
+import sys
+from pathlib import Path
+
 import jax.scipy.stats
 import numpyro.distributions as dist
 
-dist.enable_validation(False)
+sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
+from families import DISCRETE as DISCRETE
+from families import FAMILIES as FAMILIES
 
 NUMPYRO = {
     "norm": dist.Normal,
@@ -66,7 +71,8 @@ def log_densities(name, names):
     peers, module = {}, getattr(jax.scipy.stats, name, None)
     if name in NUMPYRO:
         peers["NumPyro"] = lambda x, *p: NUMPYRO[name](*p).log_prob(x - 1 if name == "geom" else x)
-    if function := getattr(module, "logpdf", None) or getattr(module, "logpmf", None):
+    function = getattr(module, "logpdf", None) or getattr(module, "logpmf", None)
+    if function and name != "gumbel_r":  # its gradient in the scale raises
         if name == "vonmises":
             peers["jax"] = lambda x, kappa, loc: function(x - loc, kappa)
         else:

@@ -11,12 +11,12 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import scipy.stats
 
 import jaxtape.numpyro as jn
-from distributions import free_parameters, log_densities
-from families import DISCRETE, FAMILIES
+from distributions import DISCRETE, FAMILIES, free_parameters, log_densities
 from jaxtape import stats
 from plain import FUSED, PLAIN, arguments
 from timing import Report, fastest, first_call
@@ -179,6 +179,7 @@ def draws(report):
 
 def main(*chosen):
     jax.config.update("jax_enable_x64", True)
+    numpyro.enable_validation(False)
     report, families = Report(), [name for name in chosen if name in FAMILIES]
     if families or not chosen or "densities" in chosen:
         densities(report, families)

@@ -1,6 +1,5 @@
 """Run each group of like nodes as one array operation on a vector, in the order of recording."""
 
-import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,9 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxtape_primitives.numerics.dual import stored
+from jaxtape_primitives.numerics.products import matmul
 from jaxtape_primitives.registry.elementary import MULTIPLY
 
 from ..tape.call import Call, split
@@ -222,7 +222,7 @@ class Plan:
 
         def row_sums(state: State) -> Array:  # XLA reduces a short last axis slowly
             rows = jnp.broadcast_to(block(state), (count * width,)).reshape(count, width)
-            return _dot(stored(rows), jnp.ones(width, state.dtype))
+            return matmul(stored(rows), jnp.ones(width, state.dtype))
 
         return [row_sums]
 
@@ -243,11 +243,11 @@ class Plan:
             dense, level = np.ascontiguousarray(matrix[:, varies]), matrix[0, ~varies]
             sloped, flat = (self._fetch_all(terms[0, 0, mask]) for mask in (varies, ~varies))
             return lambda state: (
-                _dot(embed(dense, state.dtype), sloped(state))
+                matmul(embed(dense, state.dtype), sloped(state))
                 + jnp.sum(embed(level, state.dtype) * flat(state))
             )
         fetch = self._fetch_all(terms[0])
-        return lambda state: _dot(embed(matrix, state.dtype), fetch(state).T).ravel()
+        return lambda state: matmul(embed(matrix, state.dtype), fetch(state).T).ravel()
 
     def _weighted(self, terms: Positions, weights: Any) -> Step:
         fetch, factor = self._fetch(terms), _constant(weights)
@@ -288,13 +288,6 @@ class Plan:
         take, gathers = taker(positions)
         self.tally["gathers"] += gathers
         return take
-
-
-def _dot(left: Array, right: Array) -> Array:
-    """Accelerators round float32 products unless told not to. Telling the CPU slows it."""
-    exact = functools.partial(jnp.dot, precision=lax.Precision.HIGHEST)
-    product: Array = lax.platform_dependent(left, right, cpu=jnp.dot, default=exact)
-    return product
 
 
 def _constant(numbers: Any) -> Step:

@@ -1,6 +1,7 @@
 """Distributions of data that is only partly seen: truncated or censored."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -143,23 +144,25 @@ class _OneSided(_Censored):
     def __init__(self, base: Any, censored: Any = False, *, validate_args: bool | None = None):
         super().__init__(base, (), validate_args, censored=censored)
 
+    def _either(self, value: Any, tail: Callable[[Array], Array], certain: float) -> Array:
+        """An exact value takes its tail where that is certain, which costs nothing."""
+        value = as_array(value, "The value")
+        beyond = tail(jnp.where(self.censored, value, certain))
+        return jnp.where(self.censored, beyond, self.base_dist.log_prob(value))
+
 
 class RightCensored(_OneSided):
     """Where `censored` is true, all that is known is that X exceeds the value."""
 
     def log_prob(self, value: Any) -> Array:
-        return jnp.where(
-            self.censored, self.base_dist.log_sf(value), self.base_dist.log_prob(value)
-        )
+        return self._either(value, self.base_dist.log_sf, -math.inf)
 
 
 class LeftCensored(_OneSided):
     """Where `censored` is true, all that is known is that X is at most the value."""
 
     def log_prob(self, value: Any) -> Array:
-        return jnp.where(
-            self.censored, self.base_dist.log_cdf(value), self.base_dist.log_prob(value)
-        )
+        return self._either(value, self.base_dist.log_cdf, math.inf)
 
 
 class IntervalCensored(_Censored):

@@ -4,19 +4,15 @@ A matrix stands for its symmetric part, so its partial is symmetric. One that is
 definite gives NaN. Leading axes are for `jax.vmap`.
 """
 
-import functools
-
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, summed
 from ..custom.arrays import ArrayValued
+from ..numerics.products import matmul
 from ..special.gamma import HALF_LOG_TWO_PI
 
-# Accelerators would otherwise multiply float32 at half precision.
-matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
-
-_LEAF = 96  # rows, below which a triangle is inverted whole
+_LEAF = 64  # rows, below which a triangle is inverted whole
 
 
 def _factor(name: str, a: Array, *vectors: Array) -> Array:
@@ -51,9 +47,18 @@ def _inverse_triangle(factor: Array) -> Array:
     return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])
 
 
+def _gram(root: Array) -> Array:
+    """`root.T @ root` for a lower triangle, by halves as well."""
+    half = len(root) // 2
+    if len(root) <= 2 * _LEAF:
+        return matmul(root.T, root)
+    corner, last = root[half:, :half], root[half:, half:]
+    first, side = _gram(root[:half, :half]) + matmul(corner.T, corner), matmul(last.T, corner)
+    return jnp.block([[first, side.T], [side, _gram(last)]])
+
+
 def _inverse(factor: Array) -> Array:
-    root = _inverse_triangle(factor)
-    return matmul(root.T, root)
+    return _gram(_inverse_triangle(factor))
 
 
 def _outer(u: Array, v: Array) -> Array:

@@ -136,6 +136,14 @@ def peak(a: Dual) -> Peak:
     )
 
 
+def count_peak(k: Array) -> Array:
+    """`peak(k).log() - log(k)` for a whole k >= 1: the log of Poisson(k)'s mass at k."""
+    value = -0.5 * jnp.log(k) - HALF_LOG_TWO_PI - stirling_error(Dual(1 / k)).value
+    for n in range(1, STIRLING_FROM):
+        value = jnp.where(k == n, n * math.log(n) - n - math.lgamma(n + 1), value)
+    return value
+
+
 def peak_gap(a: Dual, step: Dual) -> Dual:
     """`peak(a).log() - peak(a + step).log()`. Its slope in a large `a` is of order 1 / a**2."""
     total = a.value + step.value

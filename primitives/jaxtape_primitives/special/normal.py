@@ -87,24 +87,28 @@ def log_ndtr(wrt: Wrt, x: Array) -> Partials:
 @functools.cache
 def _narrow_interval() -> Polynomial:
     """The mean of `exp(-t**2 / 2) cosh(m t)` over `|t| <= h`, in `h**2` and `(m h)**2`."""
-    i, j = np.indices((11, 8))
+    i, j = np.indices((7, 6))
     factorial = np.vectorize(lambda n: float(math.factorial(n)))
     return Polynomial(
-        (-0.5) ** i / (factorial(i) * factorial(2 * j) * (2 * (i + j) + 1)) * (i + j < 11)
+        (-0.5) ** i / (factorial(i) * factorial(2 * j) * (2 * (i + j) + 1)) * (i + j < 7)
     )
+
+
+def _scaled_outside(low: Array, high: Array) -> Array:
+    """Both tails if `high >= 0`, and otherwise minus the scaled interval."""
+    near = jnp.where(high < 0, high, 0)
+    below = scaled_tail(-low) * jnp.exp(-0.5 * (low - near) * (low + near))
+    return below + scaled_tail(magnitude(high)) * jnp.where(high < 0, -1, gaussian(high))
 
 
 def scaled_interval(low: Array, high: Array) -> Array:
     """`ndtr(high) - ndtr(low)` times `exp(min(high, 0)**2 / 2)`, for `low <= min(high, -high)`."""
     half, middle = 0.5 * (high - low), 0.5 * (high + low)
-    near = jnp.where(high < 0, high, 0)
     to_middle = jnp.where(high < 0, half * (high - 0.5 * half), -0.5 * middle * middle)
     series = _narrow_interval()(half * half, (middle * half) ** 2)
     narrow = half * series * jnp.exp(to_middle) * (2 / ROOT_TWO_PI)
-    below = scaled_tail(-low) * jnp.exp(-0.5 * (low - near) * (low + near))
-    edge = scaled_tail(magnitude(high))
-    wide = jnp.where(high < 0, edge, 1 - edge * gaussian(high)) - below
-    return jnp.where((half <= 0.5) & (middle * half >= -0.5), narrow, wide)
+    wide = jnp.where(high < 0, 0, 1) - _scaled_outside(low, high)
+    return jnp.where((half <= 0.125) & (middle * half >= -0.125), narrow, wide)
 
 
 class Mass(NamedTuple):
@@ -113,6 +117,13 @@ class Mass(NamedTuple):
     scaled: Array
     near: Array
     partials: tuple[Array, Array]
+    outside: Array  # 1 - scaled, if the interval holds zero
+
+    def log(self) -> Array:
+        most = (self.near == 0) & (self.scaled > 0.5)
+        rounded = jnp.where(most, 1 - self.outside, self.scaled)
+        lost = lax.stop_gradient(jnp.where(most, ((1 - rounded) - self.outside) / rounded, 0))
+        return jnp.log(rounded) + lost - 0.5 * self.near * self.near
 
 
 def interval_mass(a: Array, b: Array) -> Mass:
@@ -123,18 +134,17 @@ def interval_mass(a: Array, b: Array) -> Mass:
     low = jnp.where(low == -jnp.inf, lax.stop_gradient(2 * near - 64), low)
     high = jnp.where(high == jnp.inf, 64, high)
     scaled = scaled_interval(low, high)
-    in_high = gaussian(jnp.where(high < 0, 0, high)) / (ROOT_TWO_PI * scaled)
+    in_high = jnp.where(high < 0, 1, gaussian(high)) / (ROOT_TWO_PI * scaled)
     in_low = -jnp.exp(-0.5 * (low - near) * (low + near)) / (ROOT_TWO_PI * scaled)
     partials = jnp.where(flip, -in_high, in_low), jnp.where(flip, -in_low, in_high)
-    return Mass(scaled, near, partials)
+    return Mass(scaled, near, partials, _scaled_outside(low, high))
 
 
 @pointwise(blocks=True)
 def log_ndtr_interval(wrt: Wrt, a: Array, b: Array) -> Partials:
     """`log(ndtr(b) - ndtr(a))` for `a <= b`, accurate in both tails and for narrow intervals."""
-    scaled, near, partials = interval_mass(a, b)
-    outside = upper_tail(-a) + upper_tail(b)
-    value = jnp.where(outside < 0.5, log1p(-outside), jnp.log(scaled) - 0.5 * near * near)
+    mass = interval_mass(a, b)
+    value, partials = mass.log(), mass.partials
     invalid = jnp.where(a <= b, 1, jnp.nan)
     return jnp.where(a == b, -jnp.inf, value) * invalid, [
         jnp.where(a == b, (-jnp.inf, jnp.inf)[i], partials[i]) * invalid for i in wrt

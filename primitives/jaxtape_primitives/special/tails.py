@@ -18,7 +18,7 @@ from jax.custom_derivatives import SymbolicZero
 from ..numerics import dual
 from ..numerics.control import backward_ratio
 from ..numerics.dual import Dual, Real
-from .elementary import Deviance, deviance, log_quotient
+from .elementary import Deviance, log1p_curvature
 
 # Below a shape of 1 and this many scale lengths from the end of the support, the continued
 # fraction for the far tail is slow and that tail may be tiny, so a series gives both tails.
@@ -44,11 +44,19 @@ def side(
     a: Array, log_a: Array, x: Array, log_x: Array, scale: Real, log_scale: Real, excess: Array
 ) -> Side:
     """`excess` is `scale * x - a`, which the caller computes without cancellation."""
-    found = deviance(a, excess, log_quotient(scale * x, a, log_x + (log_scale - log_a)))
-    found = dual.stored(found)
+    inverse, shift = 1 / a, log_scale - log_a
+    u = excess * inverse
+    near = (u >= -0.5) & (u <= 1)
+    ratio = jnp.where(near, 1 + u, scale * x * inverse)
+    # Near 1, the log is corrected for the rounding of its argument.
+    lost = lax.stop_gradient(jnp.where(near, (u - (ratio - 1)) * (2 - ratio), 0))
+    log = dual.stored(
+        jnp.where((ratio > 0) & (ratio < jnp.inf), jnp.log(ratio) + lost, log_x + shift)
+    )
+    close = excess * (u * log1p_curvature(Dual(u)).value)
     # Around a = 1, the slope (a - 1) / x must not come from a / x - 1 / x.
-    plain = (a - 1) * log_x + a * (log_scale - log_a) - excess
-    return Side(found, jnp.where(a < 1.5, plain, -found.value - log_x))
+    log_density = jnp.where(near, -close - log, (a - 1) * log - excess) + shift
+    return Side(Deviance(jnp.where(near, close, excess - a * log), log), log_density)
 
 
 def power_series(

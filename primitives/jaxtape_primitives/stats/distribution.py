@@ -16,7 +16,7 @@ from ..numerics import dual
 from ..numerics.dual import Dual
 from . import draws, edges, interval, inverse
 from .family import Family
-from .law import CHANCE, COUNT, HIGH, LOW, POINT, STRETCH, Law
+from .law import CHANCE, COUNT, HALF_LINE, HIGH, LOW, POINT, REAL_LINE, STRETCH, Law
 
 _Parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -27,10 +27,18 @@ class _Frame(NamedTuple):
     shapes: list[Dual]
     loc: Array
     scale: Array | float
+    valid: Array | bool
     moving: bool  # whether points need their slopes
 
-    def standard(self, x: Array) -> Dual:
-        return Dual((x - self.loc) / self.scale, {POINT: 1.0} if self.moving else {})
+    def spoilt(self, y: Array) -> Array:
+        """y, and its derivatives, but NaN where a parameter is invalid."""
+        y = jnp.asarray(y, self.loc.dtype)
+        return jnp.where(self.valid, y, y * jnp.nan)
+
+    def standard(self, x: Array, *, exact: bool = True) -> Dual:
+        """XLA stores a quotient that has several users, and repeats a product for free."""
+        z = (x - self.loc) / self.scale if exact else (x - self.loc) * (1 / self.scale)
+        return Dual(z, {POINT: 1.0} if self.moving else {})
 
 
 # (frame, *leading arguments) -> the result, with slopes in the standard point and the shapes
@@ -76,20 +84,16 @@ class Distribution(Family):
         if self.law.draw is None:
             found: Array = self.ppf(draws.uniform(key, like), *parameters)
             return found
-        frame, factor = self._frame((), parameters)
+        frame = self._frame((), parameters)
         standard = self.law.draw(key, like, *(x.value for x in frame.shapes))
-        return (frame.loc + frame.scale * standard) * factor
+        return frame.spoilt(frame.loc + frame.scale * standard)
 
-    def _frame(
-        self, wrt: Wrt, parameters: Sequence[Array], *, moving: bool = False
-    ) -> tuple[_Frame, Array]:
-        """The frame, and a factor that is NaN where a parameter is invalid and 1 elsewhere."""
+    def _frame(self, wrt: Wrt, parameters: Sequence[Array], *, moving: bool = False) -> _Frame:
         count = len(self.law.shapes)
         shapes, valid = self.law.screen(parameters[:count])
         loc, scale = parameters[count], 1.0 if self.law.discrete else parameters[-1]
-        factor = jnp.where(valid & (scale > 0), 1, jnp.nan).astype(loc.dtype)
         active = [dual.variable(x, i, wrt) for i, x in enumerate(shapes)]
-        return _Frame(active, loc, scale, moving and not self.law.discrete), factor
+        return _Frame(active, loc, scale, valid & (scale > 0), moving and not self.law.discrete)
 
     def _method(
         self,
@@ -107,15 +111,16 @@ class Distribution(Family):
 
         def kernel(wrt: Wrt, *args: Array) -> Partials:
             active = tuple(i - first for i in wrt)
-            frame, factor = self._frame(active, args[first:], moving=bool(wrt))
-            result, unit = method(frame, *args[:first]), factor / frame.scale
+            frame = self._frame(active, args[first:], moving=bool(wrt))
+            result, unit = method(frame, *args[:first]), 1 / frame.scale
             partials = [
-                *(result.slope(key) * (factor if key == CHANCE else unit) for key in keys),
-                *(result.slope(i) * factor for i in range(count)),
+                *(result.slope(key) * (1 if key == CHANCE else unit) for key in keys),
+                *map(result.slope, range(count)),
                 result.slope(POINT) * -unit,
                 result.slope(STRETCH) * -unit,
             ]
-            return result.value * factor, [partials[i] for i in wrt]
+            value, *found = (frame.spoilt(y) for y in [result.value, *(partials[i] for i in wrt)])
+            return value, found
 
         parameters = [*map(_Parameter, ["wrt", *leading]), *self.__signature__.parameters.values()]
         kernel.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -178,7 +183,7 @@ class Continuous(Distribution):
 
     def _density(self, name: str, summary: str, *, log: bool) -> Pointwise:
         def method(frame: _Frame, x: Array) -> Dual:
-            z = frame.standard(x)
+            z = frame.standard(x, exact=self.law.support not in (REAL_LINE, HALF_LINE))
             return edges.density(self.law, z, frame.shapes, jnp.log(frame.scale), log=log)
 
         return self._method(name, ["x"], summary, method, blocks=self.law.loops)

@@ -14,7 +14,7 @@ from jax import Array, lax
 from ..numerics import dual
 from ..numerics.dual import Dual, Real
 from ..special.tails import Split
-from .law import POINT, STRETCH, Law, nudge
+from .law import HALF_LINE, POINT, STRETCH, Law, nudge, off_zero
 
 
 class Edge(NamedTuple):
@@ -31,8 +31,12 @@ def meet_edge(law: Law, z: Dual, shapes: Sequence[Dual]) -> Edge | None:
     if law.onset is None:
         return None
     low, high = law.ends(shapes)
-    at_high, finite = z.value == high.value, jnp.isfinite(z.value)
-    met = ((z.value == low.value) | at_high) & finite
+    if law.support == HALF_LINE:
+        met, one = z.value == 0, jnp.ones((), z.value.dtype)
+        inside = Dual(off_zero(z.value), z.slopes)
+        return Edge(met, one, z, dual.lift(law.onset(False, *shapes)), inside)
+    at_high = z.value == high.value
+    met = ((z.value == low.value) | at_high) & jnp.isfinite(z.value)
     inward = jnp.where(at_high, -1, 1).astype(z.value.dtype)
     step = jnp.maximum(jnp.abs(z.value) * float(np.finfo(z.value.dtype).eps), nudge(z.value))
     return Edge(
@@ -67,7 +71,7 @@ def inner_density(law: Law, z: Dual, shapes: Sequence[Dual]) -> Dual:
 def density(law: Law, z: Dual, shapes: Sequence[Dual], log_scale: Real, *, log: bool) -> Dual:
     """The density or its log, divided by the scale."""
     low, high = law.ends(shapes)
-    outside = jnp.isinf(z.value)
+    outside = jnp.abs(z.value) == jnp.inf
     if edge := meet_edge(law, z, shapes):
         outside |= (z.value < low.value) | (z.value > high.value)
         outside |= edge.met & (edge.power.value == jnp.inf)

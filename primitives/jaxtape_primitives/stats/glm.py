@@ -12,15 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..custom import Partials, Wrt, pointwise, summed
-from ..linalg.definite import matmul
 from ..numerics import dual
 from ..numerics.dual import Dual, Real
-from ..special import log_ndtr_interval
+from ..numerics.products import matmul
 from ..special.elementary import deviance, log1p, log_complement
-from ..special.gamma import HALF_LOG_TWO_PI
-from ..special.normal import magnitude
+from ..special.gamma import HALF_LOG_TWO_PI, count_peak
+from ..special.normal import interval_mass, magnitude
 from .families.beta import ratio_height
-from .families.gamma import poisson_log_mass
+from .families.trials import failures_top
 from .law import COUNT, POSITIVE
 
 _Y, _X, _BETA, _OWN = range(4)  # positions; the intercept is last
@@ -54,7 +53,7 @@ def _glm(
         )
     _check_length(name, "intercept", intercept, y.size)
     value, found = terms(matmul(x, beta) + intercept)
-    residual = dual.stored(found[_LINEAR])
+    residual = found[_LINEAR]
     linear = {
         _X: lambda: residual[:, None] * beta,
         _BETA: lambda: matmul(residual, x),
@@ -81,7 +80,7 @@ def normal_glm(
     scale = jnp.where(sigma > 0, sigma, jnp.nan)
 
     def terms(mean: Array) -> tuple[Array, dict[int, Array]]:
-        residual = dual.stored((y - mean) / (scale * scale))
+        residual = (y - mean) * (1 / (scale * scale))
         count = 1 if sigma.ndim else y.size
         square = _total(residual * residual, sigma) * (scale * scale)
         value = (-0.5 * square - count * (jnp.log(scale) + HALF_LOG_TWO_PI)).sum()
@@ -115,9 +114,13 @@ def poisson_log_glm(wrt: Wrt, y: Array, x: Array, beta: Array, intercept: Real =
     """The log likelihood of `y ~ poisson(exp(x @ beta + intercept))`."""
 
     def terms(log_mean: Array) -> tuple[Array, dict[int, Array]]:
+        # What depends on y alone is summed apart, so that XLA can lift it out of a loop.
+        possible, count = COUNT.holds(y), jnp.where(y == 0, 1, y)
+        peaks = _within(possible, y, Dual(jnp.where(y == 0, 0, count_peak(count)))).value.sum()
         mean = jnp.exp(log_mean)
-        term = Dual(poisson_log_mass(y, mean, log_mean), {_LINEAR: y - mean})
-        return _summed(_within(COUNT.holds(y), y, term))
+        fall = deviance(count, mean - y, log_mean - jnp.log(count)).value
+        falls = jnp.where(possible, jnp.where((y == 0) | (mean == jnp.inf), mean, fall), 0)
+        return peaks - falls.sum(), {_LINEAR: jnp.where(possible, y - mean, 0)}
 
     return _glm("poisson_log_glm", wrt, (y, x, beta, intercept), terms)
 
@@ -127,11 +130,9 @@ def _nbinom_term(wrt: Wrt, y: Array, log_mean: Array, dispersion: Array) -> Part
     size = dual.variable(jnp.where(POSITIVE.holds(dispersion), dispersion, jnp.nan), 2, wrt)
     none = y == 0
     count = jnp.where(none, 1, y)
-    log_count = jnp.log(count)
-    height, slope, point = ratio_height(
-        Dual(count), size, jnp.exp(log_mean) / count, log_mean - log_count
-    )
-    some = height + Dual(-log_count, {1: slope})
+    ratio = jnp.exp(log_mean) / count, log_mean - jnp.log(count)
+    height, slope, point = ratio_height(Dual(count), size, failures_top(count, size), *ratio)
+    some = height + Dual(0.0, {1: slope})
     # With no events it is dispersion * log(1 - x), for x the mean's share of mean + dispersion.
     bend = deviance(1.0, -point.x, point.log_y).value
     nothing = Dual(size.value * point.log_y, {1: -size.value * point.x, 2: -bend})
@@ -156,30 +157,36 @@ def nbinom_log_glm(
     return _glm("nbinom_log_glm", wrt, (y, x, beta, dispersion, intercept), terms)
 
 
+Lookup = Callable[[Array], Array]  # one number for each category -> one for each response
+
+
 def _ordered(
-    name: str,
-    wrt: Wrt,
-    args: tuple[Real, ...],
-    log_interval: Callable[[Array, Array, Array], list[Array]],
+    name: str, wrt: Wrt, args: tuple[Real, ...], noise: Callable[[Array, Array, Lookup], Dual]
 ) -> Partials:
-    """`log_interval(low, high, width)` gives the value and its slopes in both ends."""
+    """`noise(location, edges, lookup)` gives log probabilities, with slopes in both edges."""
     y, _, _, cutpoints, _ = map(jnp.asarray, args)
     if cutpoints.ndim != 1:
         raise ValueError(f"The cutpoints of {name} must be a vector, not {cutpoints.shape}.")
     count = len(cutpoints)
     edges = jnp.pad(cutpoints, 1, constant_values=(-math.inf, math.inf))
     edges = jnp.where(jnp.all(edges[1:] > edges[:-1]), edges, jnp.nan)
-    category = jnp.clip(y, 0, count).astype(jnp.int32)
+    few, category = count < _FEW_CATEGORIES, jnp.clip(y, 0, count).astype(jnp.int32)
+
+    def lookup(table: Array) -> Array:
+        if not few:
+            return table[category]
+        found = table[0]
+        for j in range(1, count + 1):
+            found = jnp.where(y == j, table[j], found)
+        return found
 
     def terms(location: Array) -> tuple[Array, dict[int, Array]]:
-        low, high = (edges.at[category + i].get(mode="promise_in_bounds") for i in (0, 1))
-        value, *slopes = log_interval(low - location, high - location, high - low)
-        term = dual.stored(_within(category == y, y, Dual(value, dict(enumerate(slopes)))))
-        below, above = term.slope(0), term.slope(1)
-        if count < _FEW_CATEGORIES:
-            cuts = jnp.arange(count, dtype=jnp.int32)[:, None]
-            in_cuts = jnp.where(category == cuts, above, jnp.where(category == cuts + 1, below, 0))
-            in_cuts = in_cuts.sum(1)
+        possible = COUNT.holds(y) & (y <= count)
+        term = _within(possible, y, noise(location, edges, lookup))
+        below, above = dual.stored((term.slope(0), term.slope(1)))
+        if few:
+            cuts = jnp.arange(count, dtype=y.dtype)[:, None]
+            in_cuts = jnp.where(y == cuts, above, jnp.where(y == cuts + 1, below, 0)).sum(1)
         else:
             sums = [jax.ops.segment_sum(slope, category, count + 1) for slope in (below, above)]
             in_cuts = sums[0][1:] + sums[1][:-1]
@@ -188,10 +195,21 @@ def _ordered(
     return _glm(name, wrt, args, terms)
 
 
-def _logistic_interval(low: Array, high: Array, width: Array) -> list[Array]:
-    (lower, in_high), (upper, in_low) = _log_sigmoid(high), _log_sigmoid(-low)
-    crowding = jnp.exp(-width) / -jnp.expm1(-width)
-    return [lower + upper + log_complement(-width), -in_low - crowding, in_high + crowding]
+def _logistic_noise(location: Array, edges: Array, lookup: Lookup) -> Dual:
+    """`sigmoid(high) - sigmoid(low) = sigmoid(high) sigmoid(-low) (1 - exp(low - high))`."""
+    gaps = edges[:-1] - edges[1:]
+    crowding, rest = dual.stored((jnp.exp(gaps) / -jnp.expm1(gaps), log_complement(gaps)))
+    lower, in_high = _log_sigmoid(lookup(edges[1:]) - location)
+    upper, in_low = _log_sigmoid(location - lookup(edges[:-1]))
+    slopes = {0: -in_low - lookup(crowding), 1: in_high + lookup(crowding)}
+    return Dual(lower + upper + lookup(rest), slopes)
+
+
+def _normal_noise(location: Array, edges: Array, lookup: Lookup) -> Dual:
+    mass = interval_mass(
+        *dual.stored((lookup(edges[:-1]) - location, lookup(edges[1:]) - location))
+    )
+    return Dual(mass.log(), dict(enumerate(mass.partials)))
 
 
 @summed(constants=(_Y,))
@@ -202,9 +220,7 @@ def ordered_logit_glm(
 
     `P(y <= j) = sigmoid(cutpoints[j] - x @ beta - intercept)`. The cutpoints must increase.
     """
-    return _ordered(
-        "ordered_logit_glm", wrt, (y, x, beta, cutpoints, intercept), _logistic_interval
-    )
+    return _ordered("ordered_logit_glm", wrt, (y, x, beta, cutpoints, intercept), _logistic_noise)
 
 
 @summed(constants=(_Y,))
@@ -216,5 +232,5 @@ def ordered_probit_glm(
         "ordered_probit_glm",
         wrt,
         (y, x, beta, cutpoints, intercept),
-        lambda low, high, _: log_ndtr_interval.with_partials((0, 1), low, high),
+        _normal_noise,
     )

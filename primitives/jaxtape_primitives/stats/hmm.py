@@ -1,44 +1,53 @@
 """The marginal likelihood of a hidden Markov model. Its partials are forward-backward's."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from ..custom import Partials, Wrt, summed
-from ..linalg.definite import matmul
+from ..numerics.products import matmul
 
 _UNROLLED_STATES = 8  # up to which a product written out beats a call to one
 
 
-def _step(weights: Array, matrix: Array) -> Array:
-    if len(matrix) > _UNROLLED_STATES:
-        return matmul(weights, matrix)
-    first, *others = (weights[i] * matrix[i] for i in range(len(matrix)))
-    return sum(others, first)
+def _across(combine: jnp.ufunc, x: Array) -> Array:
+    """Reduce each row of a narrow matrix, which XLA's own reduction does slowly."""
+    if x.shape[1] > _UNROLLED_STATES:
+        return combine.reduce(x, 1, keepdims=True)
+    return functools.reduce(combine, x.T)[:, None]
+
+
+def _sweep(start: Array, emissions: Array, matrix: Array) -> Array:
+    """The weights before each emission, each up to a factor."""
+
+    def step(weights: Array, emission: Array) -> tuple[Array, Array]:
+        joint = weights * emission
+        if len(matrix) > _UNROLLED_STATES:
+            return matmul(joint, matrix) / joint.sum(), weights
+        first, *others = (joint[i] * matrix[i] for i in range(len(matrix)))
+        total, *rest = joint
+        return sum(others, first) * (1 / sum(rest, total)), weights
+
+    before: Array = lax.scan(step, start, emissions)[1]
+    return before
 
 
 def _scaled(wrt: Wrt, logs: Array, transition: Array, initial: Array) -> Partials:
     """In probabilities, renormalised at each step."""
-    peak = lax.stop_gradient(logs.max(1, keepdims=True))
+    peak = lax.stop_gradient(_across(jnp.maximum, logs))
     emissions = jnp.exp(logs - peak)
-
-    def forward(predicted: Array, emission: Array) -> tuple[Array, Array]:
-        joint = predicted * emission
-        return _step(joint, transition) / joint.sum(), predicted
-
-    predicted = lax.scan(forward, initial, emissions)[1]
-    evidence = (predicted * emissions).sum(1, keepdims=True)
+    predicted = _sweep(initial, emissions, transition)
+    joint = predicted * emissions
+    evidence = _across(jnp.add, joint)
     value = (jnp.log(evidence) + peak).sum()
     if not wrt:
         return value, []
-    ratios = emissions / evidence
-
-    def backward(later: Array, ratio: Array) -> tuple[Array, Array]:
-        return _step(ratio * later, transition.T), ratio * later
-
-    ahead = lax.scan(backward, jnp.ones_like(initial), ratios, reverse=True)[1]
-    partials = predicted * ahead, matmul((predicted * ratios)[:-1].T, ahead[1:]), ahead[0]
+    later = _sweep(jnp.ones_like(initial), emissions[::-1], transition.T)[::-1]
+    ahead = emissions * later / _across(jnp.add, joint * later)
+    partials = predicted * ahead, matmul((joint / evidence)[:-1].T, ahead[1:]), ahead[0]
     return value, [partials[i] for i in wrt]
 
 
@@ -108,7 +117,7 @@ def hmm_marginal(wrt: Wrt, log_emissions: Array, transition: Array, initial: Arr
     # If every state can always be reached, one that underflows cannot matter later.
     least = jnp.minimum(transition.min(), initial.min())
     mixes = least > float(np.finfo(initial.dtype).tiny) ** (1 / 3)
-    mixes &= jnp.isfinite(log_emissions.max(1)).all()
+    mixes &= jnp.isfinite(_across(jnp.maximum, log_emissions).sum())
     found = lax.cond(mixes, lambda: _scaled(wrt, *args), lambda: _logged(wrt, *args))
     result: Partials = jax.tree.map(lambda x: x * jnp.where(least >= 0, 1, jnp.nan), found)
     return result

@@ -46,15 +46,22 @@ class BetaLogs(NamedTuple):
         )
 
 
-def beta_logs(a: Dual, b: Dual, point: Point, excess: Array) -> BetaLogs:
+def beta_top(a: Dual, b: Dual) -> Dual:
+    """Its slope in a large shape is of order 1 / shape**2."""
+    ends = dual.local(a, b)
+    first, second = peak_gap(ends[0], Dual(b.value)), peak_gap(ends[1], Dual(a.value))
+    top = Dual(first.value + peak(Dual(b.value)).log().value, first.slopes | second.slopes)
+    return dual.compose(top, a, b)
+
+
+def beta_logs(a: Dual, b: Dual, top: Dual, point: Point, excess: Array) -> BetaLogs:
     """`excess` is `(a + b) x - a`."""
-    swap, total = a.value > b.value, a.value + b.value
-    small, large = dual.where(swap, b, a), dual.where(swap, a, b)
+    total = a.value + b.value
     log_total = jnp.log(total)
     return BetaLogs(
         a,
         b,
-        dual.stored(peak(small).log() + peak_gap(large, small)),
+        top,
         side(a.value, jnp.log(a.value), point.x, point.log_x, total, log_total, excess),
         side(b.value, jnp.log(b.value), point.y, point.log_y, total, log_total, -excess),
     )
@@ -72,7 +79,7 @@ def log_odds_slopes(p: Dual, point: Point) -> Dual:
 def _beta_density(z: Dual, a: Dual, b: Dual) -> Dual:
     point = unit_point(z.value, 1 - z.value)
     excess = mean_excess(a.value, b.value, point.x, point.y)
-    found = beta_logs(a, b, point, excess)
+    found = beta_logs(a, b, beta_top(a, b), point, excess)
     value = found.top.value + found.left.log_density + found.right.log_density
     # x y times the score. The first form is exact at large shapes, and the second at a shape of 1.
     plain = (a.value - 1) * point.y - (b.value - 1) * point.x
@@ -111,17 +118,17 @@ BETA = Law(
 )
 
 
-def ratio_height(a: Dual, b: Dual, z: Array, log_z: Array) -> tuple[Dual, Array, Point]:
+def ratio_height(a: Dual, b: Dual, top: Dual, z: Array, log_z: Array) -> tuple[Dual, Array, Point]:
     """The log density of log z, and its slope, for z a ratio of gamma variables of mean 1."""
     ratio = a.value / b.value
     point = odds_point(ratio * z, log_z + jnp.log(ratio))
     slope = jnp.where(z < 1, a.value * point.y * (1 - z), b.value * point.x * (1 / z - 1))
-    return beta_logs(a, b, point, -slope).height_at_fixed_ratio(), slope, point
+    return beta_logs(a, b, top, point, -slope).height_at_fixed_ratio(), slope, point
 
 
 def _f_density(z: Dual, dfn: Dual, dfd: Dual) -> Dual:
     a, b, log = 0.5 * dfn, 0.5 * dfd, jnp.log(z.value)
-    height, stretch, point = ratio_height(a, b, z.value, log)
+    height, stretch, point = ratio_height(a, b, beta_top(a, b), z.value, log)
     score = ((a.value - 1) * point.y - (b.value + 1) * point.x) / z.value
     return with_scores(height - log, z, score, stretch)
 

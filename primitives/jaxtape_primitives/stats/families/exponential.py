@@ -57,7 +57,8 @@ WEIBULL_MIN = Law(
 
 
 def _gumbel_density(z: Dual) -> Dual:
-    return dual.chain(-z.value - jnp.exp(-z.value), (z, lambda: jnp.expm1(-z.value)))
+    rise = jnp.expm1(-z.value)
+    return dual.chain(-z.value - 1 - rise, (z, lambda: rise))
 
 
 GUMBEL_R = Law(

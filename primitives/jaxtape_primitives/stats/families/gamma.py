@@ -8,7 +8,7 @@ from jax import Array
 
 from ...numerics import dual
 from ...numerics.dual import Dual
-from ...special.gamma import peak
+from ...special.gamma import count_peak, peak
 from ...special.incomplete_gamma import gamma_tails
 from ...special.quantiles import GAMMA as GAMMA_ROOT
 from ...special.quantiles import Target, centre
@@ -136,15 +136,11 @@ GENGAMMA = Law(
 )
 
 
-def poisson_log_mass(k: Array, mean: Array, log_mean: Array) -> Array:
-    found: Array = gamma_logs(Dual(k), mean, log_mean).height.value
-    return jnp.where(k == 0, -mean, found - jnp.log(k))
-
-
 def _poisson_density(k: Dual, mu: Dual) -> Dual:
-    mean = off_zero(mu.value)
-    value = poisson_log_mass(k.value, mean, jnp.log(mean))
-    return dual.chain(value, (mu, lambda: jnp.where(k.value == 0, -1, (k.value - mean) / mean)))
+    count, mean = k.value, off_zero(mu.value)
+    fall = side(count, jnp.log(count), mean, jnp.log(mean), 1.0, 0.0, mean - count).deviance.value
+    value = jnp.where(count == 0, -mean, count_peak(count) - fall)
+    return dual.chain(value, (mu, lambda: jnp.where(count == 0, -1, (count - mean) / mean)))
 
 
 def _poisson_tails(k: Dual, mu: Dual) -> Split:

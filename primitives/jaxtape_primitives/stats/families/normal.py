@@ -52,10 +52,11 @@ NORM = Law("the normal distribution.", bell, _tails, quantile=_quantile, draw=dr
 
 def _lognorm_density(z: Dual, s: Dual) -> Dual:
     log = jnp.log(z.value)
-    w = log / s.value
+    inverse = 1 / s.value
+    w = log * inverse
     value = -0.5 * w * w - log - (jnp.log(s.value) + HALF_LOG_TWO_PI)
-    found = dual.chain(value, (s, lambda: (w * w - 1) / s.value))
-    return with_scores(found, z, (-w / s.value - 1) / z.value, -w / s.value)
+    found = dual.chain(value, (s, lambda: (w * w - 1) * inverse))
+    return with_scores(found, z, (-w * inverse - 1) / z.value, -w * inverse)
 
 
 LOGNORM = Law(
@@ -72,7 +73,7 @@ LOGNORM = Law(
 
 def _log_mass(a: Dual, b: Dual, origin: Array) -> Dual:
     """`log(ndtr(b) - ndtr(a)) + origin**2 / 2`, so that far out the squares cancel exactly."""
-    scaled, near, (in_a, in_b) = interval_mass(a.value, b.value)
+    scaled, near, (in_a, in_b), _ = interval_mass(a.value, b.value)
     value = jnp.log(scaled) - 0.5 * (near - origin) * (near + origin)
     return dual.stored(dual.chain(value, (a, lambda: in_a), (b, lambda: in_b)))
 

@@ -30,12 +30,13 @@ def _mirrored(lower_quantile: Callable[..., Dual]) -> Callable[..., Dual]:
 
 
 def _with_student_scores(value: Dual, z: Dual, df: Real) -> Dual:
-    # Far out, the terms are divided by z**2, which would overflow.
-    far = jnp.abs(z.value) > float(np.finfo(z.value.dtype).max) ** 0.25
-    top, bottom = jnp.where(far, 1, z.value), jnp.where(far, 1 / z.value, 1)
-    spread = bottom * bottom + top * top / df
-    score = -(1 + 1 / df) * top * bottom / spread
-    return with_scores(value, z, score, (bottom - top) * (bottom + top) / spread)
+    # Far out, the terms are scaled down, since z**2 would overflow.
+    largest = float(np.finfo(z.value.dtype).max)
+    bottom = jnp.where(jnp.abs(z.value) > largest**0.45, largest**-0.55, 1).astype(z.value.dtype)
+    top = z.value * bottom
+    unit = 1 / (bottom * bottom + top * top * (1 / df))
+    score = -(1 + 1 / df) * top * bottom * unit
+    return with_scores(value, z, score, (bottom - top) * (bottom + top) * unit)
 
 
 def student_spread(key: Array, like: Array, df: Array) -> Array:
@@ -86,8 +87,9 @@ CAUCHY = Law(
 
 def _logistic_density(z: Dual) -> Dual:
     size = magnitude(z.value)
-    value = -size - 2 * jnp.log(1 + jnp.exp(-size))
-    return dual.chain(value, (z, lambda: -jnp.tanh(0.5 * z.value)))
+    fall = jnp.expm1(-size)
+    value = -size - 2 * jnp.log(2 + fall)
+    return dual.chain(value, (z, lambda: jnp.where(z.value < 0, -fall, fall) / (2 + fall)))
 
 
 def _logistic_tails(z: Dual) -> Split:

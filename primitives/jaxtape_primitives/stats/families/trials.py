@@ -1,5 +1,7 @@
 """Counts of successes and failures in Bernoulli trials."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -7,10 +9,22 @@ from jax import Array
 from ...numerics import dual
 from ...numerics.control import count_down
 from ...numerics.dual import Dual
+from ...special.elementary import log1p
+from ...special.gamma import count_peak, peak_gap
 from ...special.incomplete_beta import Point, mean_excess, odds_point, unit_point
 from ...special.tails import Split
 from .. import draws, inverse
-from ..law import COUNT, HALF_LINE, POSITIVE, POSITIVE_PROBABILITY, PROBABILITY, Ends, Law, off_zero
+from ..law import (
+    COUNT,
+    HALF_LINE,
+    POSITIVE,
+    POSITIVE_PROBABILITY,
+    PROBABILITY,
+    Ends,
+    Law,
+    nudge,
+    off_zero,
+)
 from .beta import beta_draw, beta_logs, beta_split, log_odds_slopes
 from .gamma import count_guess
 
@@ -23,8 +37,9 @@ def _point(p: Dual) -> Point:
 
 def _log_chances(p: Dual) -> tuple[Dual, Dual]:
     """Of a success and of a failure."""
-    x, y, log_x, log_y = _point(p)
-    return dual.chain(log_x, (p, lambda: 1 / x)), dual.chain(log_y, (p, lambda: -1 / y))
+    x, y = off_zero(p.value), off_zero(1 - p.value)
+    log_y = jnp.where(p.value == 1, math.log(nudge(y)), log1p(-p.value))
+    return dual.chain(jnp.log(x), (p, lambda: 1 / x)), dual.chain(log_y, (p, lambda: -1 / y))
 
 
 def _successes(n: Array | float, p: Array) -> Ends:
@@ -78,8 +93,8 @@ GEOM = Law(
 def _binom_density(k: Dual, n: Dual, p: Dual) -> Dual:
     wins, losses, point = k.value, n.value - k.value, _point(p)
     excess = mean_excess(wins, losses, point.x, point.y)
-    height = beta_logs(Dual(wins), Dual(losses), point, excess).height().value
-    value = height + jnp.log(1 / wins + 1 / losses)
+    top = Dual(count_peak(wins) + count_peak(losses) - count_peak(n.value))
+    value = beta_logs(Dual(wins), Dual(losses), top, point, excess).height().value
     inner = dual.chain(value, (p, lambda: -excess / (point.x * point.y)))
     success, failure = _log_chances(p)
     return dual.where(wins == 0, failure * n, dual.where(losses == 0, success * n, inner))
@@ -103,11 +118,16 @@ BINOM = Law(
 )
 
 
+def failures_top(k: Array, n: Dual) -> Dual:
+    """The log of the negative binomial's mass at k, where k is its mean."""
+    return peak_gap(n, Dual(k)) + count_peak(k)
+
+
 def failures_log_mass(k: Array, n: Dual, point: Point, p: Dual) -> Dual:
     """The negative binomial. p lends its slopes to `point.x`."""
     excess = mean_excess(n.value, k, point.x, point.y)
-    height = beta_logs(n, Dual(k), point, excess).height()
-    inner = height + dual.chain(-jnp.log(k), (p, lambda: -excess / (point.x * point.y)))
+    height = beta_logs(n, Dual(k), failures_top(k, n), point, excess).height()
+    inner = height + dual.chain(0.0, (p, lambda: -excess / (point.x * point.y)))
     return dual.where(k == 0, n * dual.chain(point.log_x, (p, lambda: 1 / point.x)), inner)
 
 

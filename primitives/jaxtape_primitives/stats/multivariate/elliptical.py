@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from ...custom import Partials, Wrt, pointwise
-from ...linalg.definite import matmul
 from ...numerics import dual
 from ...numerics.dual import Dual
+from ...numerics.products import matmul
 from ...special.gamma import HALF_LOG_TWO_PI
 from ...special.student import student_log_density
 from .. import draws

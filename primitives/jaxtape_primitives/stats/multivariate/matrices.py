@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...linalg.definite import matmul
+from ...numerics.products import matmul
 from ...special import log_poch
 from ...special.gamma import HALF_LOG_TWO_PI
 from .. import draws
