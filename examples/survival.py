@@ -16,12 +16,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.optimize import minimize
 
+import jaxtape
 from jaxtape import special
 
 ARMS = {
     "placebo": "1 1 2 2 3 4 4 5 5 8 8 8 8 11 11 12 12 15 17 22 23",
     "6-MP": "6 6 6 6+ 7 9+ 10 10+ 11+ 13 16 17+ 19+ 20+ 22 23 25+ 32+ 32+ 34+ 35+",
 }
+NAMES = "shape", "placebo scale", "ratio of scales"
 RECORDS = [(arm, entry) for arm, text in enumerate(ARMS.values()) for entry in text.split()]
 ARM = np.array([arm for arm, _ in RECORDS])
 WEEKS = np.array([float(entry.rstrip("+")) for _, entry in RECORDS])
@@ -45,6 +47,16 @@ def fit():
     estimates = np.exp(result.x)
     information = -jax.jit(jax.hessian(log_likelihood))(estimates)
     return estimates, np.sqrt(np.diag(np.linalg.inv(information))), -result.fun
+
+
+def posterior():
+    """With a wide log-normal prior on each parameter."""
+
+    def log_density(p):
+        parameters = jnp.stack([p[name] for name in NAMES])
+        return log_likelihood(parameters) + jaxtape.stats.lognorm.logpdf(parameters, 3).sum()
+
+    return jaxtape.sample(log_density, dict.fromkeys(NAMES, 1.0), lower=0)
 
 
 def kaplan_meier(weeks, censored):
@@ -76,10 +88,10 @@ def main(path="survival.png"):
     jax.config.update("jax_enable_x64", True)
     estimates, errors, best = fit()
     print(f"{'':16}{'estimate':>10}{'std. error':>12}")
-    names = "shape", "placebo scale", "ratio of scales"
-    for name, estimate, error in zip(names, estimates, errors, strict=True):
+    for name, estimate, error in zip(NAMES, estimates, errors, strict=True):
         print(f"{name:16}{estimate:10.4f}{error:12.4f}")
     print(f"{'log likelihood':16}{best:10.4f}")
+    print(f"\nPosterior\n{posterior().summary()}\n")
     plot(estimates, path)
     print(f"Saved {path}")
 

@@ -11,15 +11,18 @@ from jaxtape_primitives.custom import (
 
 from . import linalg, registry, special, stats
 from .compiler import CompiledTape, HostFallbackWarning, NotCompilableError, compile
+from .sampling import Fit, SamplingWarning, sample
 from .tape import Handle, ReverseTape
 
 __all__ = [
     "CompiledTape",
+    "Fit",
     "Handle",
     "HostFallbackWarning",
     "NotCompilableError",
     "Primitive",
     "ReverseTape",
+    "SamplingWarning",
     "atomic",
     "check_partials",
     "compile",
@@ -28,6 +31,7 @@ __all__ = [
     "custom_unary",
     "linalg",
     "registry",
+    "sample",
     "special",
     "stats",
 ]

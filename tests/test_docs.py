@@ -12,6 +12,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 
+import jaxtape
 import make_coefficients
 from jaxtape_primitives.special import coefficients
 
@@ -49,8 +50,27 @@ def test_survival_example(tmp_path):
         [mp.diff(log_likelihood, list(estimates), (i + j).tolist()) for i in orders] for j in orders
     ]
     assert_allclose(errors, np.diag(np.linalg.inv(-np.array(hessian, float))) ** 0.5, rtol=1e-9)
+    medians = example["posterior"]().summary()["q50"]
+    assert_allclose([medians[name] for name in example["NAMES"]], estimates, rtol=0.1)
     example["plot"](estimates, tmp_path / "fit.png")
     assert (tmp_path / "fit.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    "example", ["truncated_counts", "t_copula", "matern_process", "bivariate_probit"]
+)
+def test_example_recovers_its_parameters(example):
+    module = runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
+    assert_allclose(module["fit"](), list(module["TRUTH"].values()), rtol=0.1)
+
+
+def test_sampled_tape_example():
+    example = runpy.run_path(str(ROOT / "examples" / "sampled_tape.py"))
+    density, lives = jaxtape.compile(example["log_posterior"], [0, 0]), example["LIVES"]
+    data = scipy.stats.CensoredData.right_censored(np.minimum(lives, 4), lives >= 4)
+    shape, _, scale = scipy.stats.weibull_min.fit(data, floc=0)
+    assert_allclose(example["with_nuts"](density).draws.mean((0, 1)), [shape, scale], rtol=0.005)
+    assert_allclose(example["with_blackjax"](density).mean(0), [shape, scale], rtol=0.005)
 
 
 def test_coefficients_come_from_their_script(capsys):

@@ -7,6 +7,7 @@ from jaxtape_primitives import stats
 from jaxtape_primitives.stats.distribution import Distribution
 
 from .adapter import Adapted, adapt
+from .model import sample
 from .partial import IntervalCensored, LeftCensored, RightCensored, Truncated
 
 _FAMILIES = {
@@ -14,7 +15,7 @@ _FAMILIES = {
 }
 globals().update(_FAMILIES)
 
-__all__ = ["IntervalCensored", "LeftCensored", "RightCensored", "Truncated"]
+__all__ = ["IntervalCensored", "LeftCensored", "RightCensored", "Truncated", "sample"]
 __all__ += sorted(_FAMILIES)
 
 

@@ -1,6 +1,7 @@
 """The map from the real line to a range, either end of which may be infinite."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -59,13 +60,8 @@ def constrain(u: Array, low: ArrayLike, high: ArrayLike) -> tuple[Array, Array]:
     return x, log_slope
 
 
-def unconstrain(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
-    """The inverse of `constrain`."""
-    (has_low, start), (has_high, end) = _finite(low), _finite(high)
-    above, below = (
-        jnp.log(jnp.where(has_low, x - start, 1)),
-        jnp.log(jnp.where(has_high, end - x, 1)),
-    )
-    return _choose(
-        has_low, has_high, lambda: x, lambda: above, lambda: below, lambda: above - below
-    )
+def unconstrain(x: Any, low: Any, high: Any, xp: Any = jnp) -> Any:
+    """The inverse of `constrain`, in JAX or NumPy."""
+    has_low, has_high = xp.isfinite(low), xp.isfinite(high)
+    above, below = xp.log(xp.where(has_low, x - low, 1)), xp.log(xp.where(has_high, high - x, 1))
+    return xp.where(has_low, above - below, xp.where(has_high, below, x))

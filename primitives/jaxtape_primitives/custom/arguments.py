@@ -52,18 +52,21 @@ def as_floats(args: Sequence[Any], labels: Sequence[str]) -> list[Any]:
     ]
 
 
+def _list_shape(node: Any) -> tuple[int, ...] | None:
+    if not isinstance(node, list):
+        return () if isinstance(node, Number) or getattr(node, "ndim", None) == 0 else None
+    inner, *others = {_list_shape(item) for item in node} or {()}
+    return None if others or inner is None else (len(node), *inner)
+
+
+def is_number_list(node: Any) -> bool:
+    """Whether it is a number or a rectangular list of them, which counts as one array."""
+    return _list_shape(node) is not None
+
+
 def as_tree(x: Any, label: str) -> Any:
-    """x as a pytree of arrays. A rectangular list of numbers counts as one array."""
-
-    def list_shape(node: Any) -> tuple[int, ...] | None:
-        if not isinstance(node, list):
-            return () if isinstance(node, Number) or getattr(node, "ndim", None) == 0 else None
-        inner, *others = {list_shape(item) for item in node} or {()}
-        return None if others or inner is None else (len(node), *inner)
-
-    return jax.tree.map(
-        lambda v: as_array(v, label), x, is_leaf=lambda v: list_shape(v) is not None
-    )
+    """x as a pytree of arrays."""
+    return jax.tree.map(lambda v: as_array(v, label), x, is_leaf=is_number_list)
 
 
 def float_dtype(args: Sequence[Any]) -> np.dtype[Any]:
