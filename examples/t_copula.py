@@ -19,7 +19,7 @@ def log_likelihood(parameters, uniforms):
 
 def fit():
     rho, df = TRUTH.values()
-    pairs = scipy.stats.multivariate_t.rvs(None, [[1, rho], [rho, 1]], df, 10_000, random_state=0)
+    pairs = scipy.stats.multivariate_t.rvs(None, [[1, rho], [rho, 1]], df, 40_000, random_state=0)
     loss = jax.jit(jax.value_and_grad(lambda *args: -log_likelihood(*args)))
     uniforms = scipy.stats.t.cdf(pairs, df)
     return minimize(loss, [0, 10], (uniforms,), jac=True, bounds=[(-0.99, 0.99), (1, 100)]).x

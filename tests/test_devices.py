@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -122,14 +123,12 @@ def test_two_processes_match_one(on_one_device):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, Path(cluster.__file__), str(port)]
-    workers = [
-        subprocess.Popen([*command, str(i)], stdout=subprocess.PIPE, text=True) for i in (0, 1)
-    ]
-    try:
-        for worker in workers:
-            assert_matches(
-                json.loads(worker.communicate(timeout=200)[0].splitlines()[-1]), on_one_device
-            )
-    finally:
-        for worker in workers:
-            worker.kill()
+
+    def output(process):
+        done = subprocess.run([*command, process], capture_output=True, text=True, timeout=200)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(output, "01"):
+            assert_matches(found, on_one_device)

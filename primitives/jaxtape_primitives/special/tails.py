@@ -25,6 +25,7 @@ from .elementary import Deviance, log1p_curvature
 SERIES_REACH = 2
 
 
+
 class Tail(NamedTuple):
     """A probability `weight * exp(exponent)`, with slopes in the shapes."""
 
@@ -89,8 +90,9 @@ class Split(NamedTuple):
     def both(self) -> tuple[Dual, Dual]:
         """This tail and the other."""
         weight, exponent, _ = self
-        # Where the exponent has overflowed, so may its slopes have.
-        direct = dual.where(exponent.value == -jnp.inf, 0.0, dual.times_exp(weight, exponent))
+        vanished = exponent.value < 2 * math.log(least_point(jnp.asarray(exponent.value)))
+        # Where the tail is far past underflow, the slopes of its exponent may have overflowed.
+        direct = dual.where(vanished, 0.0, dual.times_exp(weight, exponent))
         close = (1 - weight.value) * jnp.exp(exponent.value) - jnp.expm1(exponent.value)
         return direct, Dual(
             jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes

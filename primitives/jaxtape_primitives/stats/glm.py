@@ -52,11 +52,13 @@ def _glm(
             f"have {y.shape}, {x.shape} and {beta.shape}."
         )
     _check_length(name, "intercept", intercept, y.size)
-    value, found = terms(matmul(x, beta) + intercept)
+    # JAX's own transpose knows how to sum over sharded rows.
+    product, transpose = jax.vjp(lambda beta: matmul(x, beta), beta)
+    value, found = terms(product + intercept)
     residual = found[_LINEAR]
     linear = {
         _X: lambda: residual[:, None] * beta,
-        _BETA: lambda: matmul(residual, x),
+        _BETA: lambda: transpose(residual)[0],
         len(args) - 1: lambda: _total(residual, intercept),
     }
     return value, [linear[i]() if i in linear else found[i] for i in wrt]

@@ -34,6 +34,8 @@ def quantile(law: Law, p: Dual, upper: bool, shapes: Sequence[Dual]) -> Dual:
         found = law.quantile(size, target.upper, *shapes)
     else:
         found = _invert(law, dual.log(size), target.upper, (low.value, high.value), shapes)
+    # A point that has underflowed to zero stays there, though the slopes of its log overflow.
+    found = Dual(found.value, {i: jnp.where((found.value == 0) & jnp.isnan(s), 0, s) for i, s in found.slopes.items()})
     end = dual.where(target.upper, high, low)
     power = dual.lift(law.onset(target.upper, *shapes) if law.onset else jnp.inf).value
     order = jnp.where(jnp.isinf(end.value), 0, 1 / (power + 1))
