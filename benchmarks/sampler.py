@@ -169,18 +169,22 @@ def model(y, sigma):
     numpyro.sample("y", dist.Normal(mu + tau * z, sigma), obs=y)
 data = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]], float)
 """
+MCMC_RUN = """
+from numpyro.infer import MCMC, NUTS
+options = dict(num_warmup=1000, num_samples=1000, num_chains=4, progress_bar=False)
+mcmc = MCMC(NUTS(model), chain_method={!r}, **options)
+mcmc.run(jax.random.key(0), *data)
+jax.block_until_ready(mcmc.get_samples())
+"""
 COLD = {
-    "eight schools, jaxtape.numpyro.sample": SCHOOLS
-    + "import jaxtape.numpyro as jn; jn.sample(model, *data)",
-    **{
-        f"eight schools, MCMC.run, {method}": SCHOOLS
-        + "from numpyro.infer import MCMC, NUTS\n"
-        + f"mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, chain_method='{method}', progress_bar=False)\n"
-        + "mcmc.run(jax.random.key(0), *data); jax.block_until_ready(mcmc.get_samples())"
-        for method in ("sequential", "vectorized")
-    },
-    "10,000 normals, with summary": "import numpy as np, jaxtape; s = np.geomspace(0.1, 10, 10_000)\n"
-    "jaxtape.sample(lambda x: -0.5 * ((x / s) ** 2).sum(), np.zeros(10_000)).summary()",
+    "eight schools, ours": SCHOOLS + "import jaxtape.numpyro as jn; jn.sample(model, *data)",
+    "eight schools, MCMC.run in turn": SCHOOLS + MCMC_RUN.format("sequential"),
+    "eight schools, MCMC.run vectorised": SCHOOLS + MCMC_RUN.format("vectorized"),
+    "10,000 normals, ours with a summary": """
+import numpy as np, jaxtape
+scales = np.geomspace(0.1, 10, 10_000)
+jaxtape.sample(lambda x: -0.5 * ((x / scales) ** 2).sum(), np.zeros(10_000)).summary()
+""",
 }
 
 

@@ -9,12 +9,14 @@ A peer is right if 99% of its results are within 1e-6 of ours, or 1e-3 in float3
 """
 
 import argparse
+import contextlib
 import itertools
 import random
 import re
 import subprocess
 import sys
 import time
+import timeit
 import warnings
 
 import jax
@@ -204,16 +206,28 @@ def measure(name, interface, size, dtype, each):
         )
     calls = {"ours": INTERFACES[interface](ours, args, case)}
     wanted = calls["ours"]()
-    if interface == "call" and scipy_peer(name):
-        others["SciPy"] = lambda *_: scipy_peer(name)(*host)
+    known = {}
+    if interface == "call" and (function := scipy_peer(name)):
+        # Where SciPy is slow, its time for a million is scaled up from a few thousand.
+        few = bound(function, *case.arguments(3000, each=each))
+        with contextlib.suppress(Exception):
+            if (
+                size == SIZES[-1]
+                and case.elementwise
+                and (pace := timeit.timeit(few, number=1) / 3000) > 3e-7
+            ):
+                known["SciPy"] = pace * size
+            elif size < SIZES[-1] or case.elementwise:
+                others["SciPy"] = lambda *_, function=function: function(*host)
     for peer, function in others.items():
-        try:
+        with contextlib.suppress(Exception):  # a peer that raises is no peer
             call = INTERFACES[interface](function, args, case)
             if is_right(call(), wanted, dtype):
                 calls[peer] = call
-        except Exception:  # a peer that raises is no peer
-            continue
-    seconds = dict(zip(calls, fastest(*calls.values(), seconds=0.03, rounds=2), strict=True))
+    rounds = 1 if size == SIZES[-1] or "eager" in interface else 2
+    seconds = known | dict(
+        zip(calls, fastest(*calls.values(), seconds=0.03, rounds=rounds), strict=True)
+    )
     return seconds.pop("ours"), *min(
         seconds.items(), key=lambda item: item[1], default=("none", np.inf)
     )
@@ -257,7 +271,8 @@ def sweep(report, options):
         rows.append((theirs / ours, label(*cell), 1e6 * ours, peer))
         print(f"{rows[-1][0]:.2g}x {rows[-1][1]} {1e6 * ours:.3g} {peer}", file=sys.stderr)
     ratios = np.array([row[0] for row in rows if row[0] < np.inf])
-    title = f"{len(rows)} cells, {len(ratios)} with a right peer: geometric mean {scipy.stats.gmean(ratios):.2g}x, {(ratios < 1).sum()} slower"
+    title = f"{len(rows)} cells, {len(ratios)} with a right peer, {(ratios < 1).sum()} slower"
+    title += f": geometric mean {scipy.stats.gmean(ratios):.2g}x"
     report.table(title, "cell", "us", "peer", "speed")
     for ratio, *row in sorted(rows):
         report.row(*row, f"{ratio:.2g}x", met=ratio >= 1)

@@ -231,10 +231,8 @@ def main():
                 ]
                 share = sum(s["passed"] for s in found) / sum(s["points"] for s in found)
                 worst = max(s["max"] for s in partials)
-                print(
-                    f"| {name} | {method} | {dtype} | {share:.1%} | {value['max']:.3g} | {worst:.3g} |",
-                    flush=True,
-                )
+                errors = f"{value['max']:.3g} | {worst:.3g}"
+                print(f"| {name} | {method} | {dtype} | {share:.1%} | {errors} |", flush=True)
 
 
 if __name__ == "__main__":

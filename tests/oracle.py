@@ -48,10 +48,6 @@ def table(name, points):
     return np.array(rows, dtype=[(column, float) for column in names])
 
 
-# Most of the time to compile goes to LLVM's optimiser, and the scored tests cover its output.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-
-
 def in_batches(function, args):
     """Evaluate 256 elements at a time, so that all tests share one compilation."""
     args = np.array(np.broadcast_arrays(*args), jnp.result_type(float))
@@ -69,7 +65,7 @@ def with_partials(function):
         value, pullback = jax.vjp(function, *args)
         return jnp.stack([value, *pullback(jnp.ones_like(value))])
 
-    return jax.jit(run)
+    return jax.jit(run, compiler_options={"xla_backend_optimization_level": 3})
 
 
 def values(function, *args):
@@ -95,5 +91,5 @@ def assert_scores(name, rows, dtype):
 
 def hessians(function, points):
     """The Hessian at each row of `points`."""
-    hessian = quick_jit(jax.vmap(jax.hessian(lambda p: function(*p))))
+    hessian = jax.jit(jax.vmap(jax.hessian(lambda p: function(*p))))
     return np.asarray(hessian(jnp.asarray(points, float)))

@@ -16,12 +16,12 @@ from numpy.testing import assert_allclose
 
 import cluster
 import jaxtape
+from cases import CASES
 from jaxtape import registry, stats
 from jaxtape.sampling import devices
 from jaxtape.sampling.chain import Plan, Tuning
 from jaxtape.sampling.metric import Metric
 from jaxtape.sampling.target import make_target
-from cases import CASES
 
 PLATFORMS = ["cpu", "cuda", "tpu"]
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import jaxtape
 from jaxtape import linalg, stats
-from oracle import derivative, quick_jit, value_and_partials
+from oracle import derivative, value_and_partials
 from plain import FUSED, PLAIN, arguments
 
 
@@ -32,7 +32,7 @@ def test_value_gradient_and_curvature(name):
             moved = [x * (1 + t / (i + 2)) + t / 99 if i in wrt else x for i, x in enumerate(args)]
             return jax.value_and_grad(function, wrt)(*moved)
 
-        return quick_jit(lambda: jax.jvp(along, [0.0], [1.0]))()
+        return jax.jit(lambda: jax.jvp(along, [0.0], [1.0]))()
 
     assert_trees_close(derivatives(FUSED[name]), derivatives(PLAIN[name]), rtol=1e-9, atol=1e-11)
 
@@ -44,7 +44,7 @@ def test_one_node_on_the_tape(name):
     handles = np.vectorize(tape.variable, [object])(args[wrt[0]])
     output = tape.apply(name, *(handles.tolist() if i == wrt[0] else x for i, x in enumerate(args)))
     tape.reverse(output)
-    wanted = quick_jit(jax.value_and_grad(PLAIN[name], wrt[0]))(*args)
+    wanted = jax.jit(jax.value_and_grad(PLAIN[name], wrt[0]))(*args)
     assert_trees_close(
         (tape.value(output), np.vectorize(tape.adjoint)(handles)), wanted, atol=1e-12
     )
@@ -56,7 +56,7 @@ def one_observation(function, y, eta, *own):
     run = jax.value_and_grad(
         lambda eta, *own: function([y], np.zeros((1, 0)), [], *own, eta), range(1 + len(own))
     )
-    return np.hstack(jax.tree.leaves(quick_jit(run)(eta, *own)))
+    return np.hstack(jax.tree.leaves(jax.jit(run)(eta, *own)))
 
 
 def nbinom(y):
@@ -144,7 +144,7 @@ def test_hmm_with_forbidden_moves_and_a_state_that_returns_from_underflow():
             for i, x in enumerate(flat)
         ]
         wanted = np.array([mp.log(total), *slopes], float)
-    found = quick_jit(jax.value_and_grad(stats.hmm_marginal, (0, 1, 2)))(logs, transition, initial)
+    found = jax.jit(jax.value_and_grad(stats.hmm_marginal, (0, 1, 2)))(logs, transition, initial)
     assert_allclose(
         np.hstack([np.ravel(x) for x in jax.tree.leaves(found)]), wanted, rtol=1e-11, atol=1e-300
     )

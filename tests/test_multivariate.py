@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 
 import jaxtape
 from jaxtape import stats
-from oracle import quick_jit
 
 KEY = jax.random.key(3)
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.7]])
@@ -60,7 +59,7 @@ def follow(name, function):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_density_draws_and_gradients(name):
     def with_slope(function):
-        return quick_jit(lambda: jax.jvp(follow(name, function), [0.0], [1.0]))()
+        return jax.jit(lambda: jax.jvp(follow(name, function), [0.0], [1.0]))()
 
     draws, motion = map(
         np.array, with_slope(lambda *p: getattr(stats, name).rvs(KEY, *p, size=20_000))
@@ -104,7 +103,7 @@ def test_density_draws_and_gradients(name):
 
 
 def test_lkj():
-    factors, motion = quick_jit(
+    factors, motion = jax.jit(
         lambda: jax.jvp(lambda eta: stats.lkj_cholesky.rvs(KEY, 4, eta, 20_000), [1.5], [1.0])
     )()
     correlations = factors @ factors.mT
@@ -116,10 +115,10 @@ def test_lkj():
     change = 2 * factors[:, 3, 0] * motion[:, 3, 0]  # of a variance 1 / (2 eta + d - 1)
     assert abs(change.mean() + 2 / 36) < 4 * scipy.stats.sem(change)
     for function in (lambda f: f), jax.jacfwd:
-        ours = quick_jit(function(lambda eta: stats.lkj_cholesky.logpdf(factors[:5], eta)))(1.5)
+        ours = jax.jit(function(lambda eta: stats.lkj_cholesky.logpdf(factors[:5], eta)))(1.5)
         assert_allclose(
             ours,
-            quick_jit(function(lambda eta: dist.LKJCholesky(4, eta).log_prob(factors[:5])))(1.5),
+            jax.jit(function(lambda eta: dist.LKJCholesky(4, eta).log_prob(factors[:5])))(1.5),
         )
 
 
@@ -132,7 +131,7 @@ def test_directions_in_768_dimensions(dtype):
         area = mp.log(2) + 384 * mp.log(mp.pi) - mp.loggamma(384)
         return k * float(x[3]) - area - mp.log(mp.hyp0f1(384, k * k / 4))
 
-    value, slope = quick_jit(
+    value, slope = jax.jit(
         lambda k: jax.jvp(lambda k: stats.vonmises_fisher.logpdf(x, axis, k), [k], [1 + 0 * k])
     )(kappa)
     with mp.workdps(40):
@@ -140,7 +139,7 @@ def test_directions_in_768_dimensions(dtype):
             [[oracle(mp.mpf(float(k))), mp.diff(oracle, float(k))] for k in kappa], float
         )
     assert_allclose(np.c_[value, slope], wanted, rtol=64 * np.finfo(dtype).eps)
-    cosine, motion = quick_jit(
+    cosine, motion = jax.jit(
         lambda k: jax.jvp(
             lambda k: stats.vonmises_fisher.rvs(KEY, axis, k, 1000)[:, 3], [k], [1 + 0 * k]
         )
@@ -179,7 +178,7 @@ def test_nothing_cancels_at_large_counts(dtype):
             stats.dirichlet.logpdf(shares, counts),
         ]
 
-    assert_allclose(quick_jit(ours)(counts, alpha, shares), wanted, rtol=rtol)
+    assert_allclose(jax.jit(ours)(counts, alpha, shares), wanted, rtol=rtol)
 
 
 def test_layouts_and_shorthands_of_scipy():
@@ -228,9 +227,9 @@ def test_batches_of_matrices():
 )
 def test_outside_the_support_and_the_domain(name, outside, invalid):
     function = log_density(stats, name)
-    found = quick_jit(jax.value_and_grad(follow(name, lambda *p: function(outside, *p))))(0.0)
+    found = jax.jit(jax.value_and_grad(follow(name, lambda *p: function(outside, *p))))(0.0)
     assert found == (-np.inf, 0)
-    assert np.isnan(quick_jit(lambda: function(outside, *invalid))())
+    assert np.isnan(jax.jit(lambda: function(outside, *invalid))())
     with pytest.raises(ValueError, match=rf"x of {name} has shape \(4, 5\)"):
         function(np.ones((4, 5)), *FAMILIES[name][0])
 

@@ -14,7 +14,6 @@ from numpyro.infer.util import log_density
 
 import jaxtape.numpyro as jn
 from families import DISCRETE, FAMILIES
-from oracle import quick_jit
 
 KEY = jax.random.key(0)
 PAIRS = {
@@ -34,12 +33,12 @@ def test_every_family_is_a_distribution(name):
     assert isinstance(ours, dist.Distribution)
     assert (ours.batch_shape, ours.has_rsample) == ((2,), name not in DISCRETE)
     wanted = theirs.logpmf(x) if name in DISCRETE else theirs.logpdf(x)
-    assert_allclose(quick_jit(lambda d: d.log_prob(x))(ours), wanted)
+    assert_allclose(jax.jit(lambda d: d.log_prob(x))(ours), wanted)
     draws = jax.eval_shape(lambda key: ours.expand((3, 2)).sample(key, (4,)), KEY)
     assert (draws.shape, draws.dtype) == ((4, 3, 2), int if name in DISCRETE else float)
     if name != "vonmises":
         low, high = theirs.support()
-        inside = quick_jit(lambda d, x: d.support(x))(ours, np.stack([*x, low - 1, high + 1]))
+        inside = jax.jit(lambda d, x: d.support(x))(ours, np.stack([*x, low - 1, high + 1]))
         assert (inside[:2].all(), inside[2:][np.isfinite([low, high])].any()) == (True, False)
 
 
@@ -83,7 +82,7 @@ def test_truncated_t_with_its_location_on_the_bound():
         (peer(*(np.array([4, 1]) + h)) - peer(*(np.array([4, 1]) - h))) / 2e-6
         for h in 1e-6 * np.eye(2)
     ]
-    assert_allclose(quick_jit(jax.grad(log_prob, (0, 1)))(4.0, 1.0), wanted, rtol=1e-7)
+    assert_allclose(jax.jit(jax.grad(log_prob, (0, 1)))(4.0, 1.0), wanted, rtol=1e-7)
 
 
 @pytest.mark.parametrize("kind", PAIRS)

@@ -255,7 +255,8 @@ def test_ctrl_c_keeps_the_draws(monkeypatch):
     with monkeypatch.context() as patch, pytest.warns(SamplingWarning, match="Interrupted after"):
         patch.setattr(host.Chains, "run", interrupted)
         part = sample_pair()
-    assert 0 < (done := part.draws.shape[1]) < 1000
+    done = part.draws.shape[1]
+    assert 0 < done < 1000
     assert_array_equal(part.extend(1000 - done).draws, whole.draws)
 
 

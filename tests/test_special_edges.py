@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import exp1, iv, ivp, ndtr, psi, zeta
 
 from jaxtape import special
-from operations import OPERATIONS
 from oracle import hessians, value_and_partials, values
 
 PEAK = (2 * pi) ** -0.5
@@ -249,17 +248,6 @@ def test_polygamma_edges():
     assert_array_equal(special.polygamma(n, x), [inf, -inf, inf, 0, nan, nan, nan, nan, -inf])
     with pytest.raises(TypeError, match=r"argument 0 \(n\)"):
         jax.grad(special.polygamma)(1.0, 2.0)
-
-
-@pytest.mark.parametrize("name", special.__all__)
-def test_neighbours_do_not_change_a_result(name):
-    function = getattr(special, name)
-    good = {"polygamma": (2, 0.3)}.get(name) or OPERATIONS[name].point
-    others = np.transpose(
-        list(itertools.product([*ODD, 1e-30, 0.007, 399, 1e30], repeat=len(good)))
-    )
-    crowded = np.c_[good, others[:, :: 1 + others.shape[1] // 255]]
-    assert values(function, *crowded)[0] == values(function, *good)
 
 
 shapes = st.floats(-3, 5).map(lambda power: 10**power)

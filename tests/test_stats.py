@@ -17,7 +17,7 @@ import jaxtape
 import score_stats
 from families import CONTINUOUS, DISCRETE, FAMILIES
 from jaxtape import stats
-from oracle import derivative, quick_jit
+from oracle import derivative
 
 INF, NAN = math.inf, math.nan
 EPS = np.finfo(float).eps
@@ -104,7 +104,7 @@ def test_the_other_methods_agree_with_scipy(name):
     x = frozen.ppf(BULK)
     for method in ("pmf" if name in DISCRETE else "pdf", "cdf", "sf", "logcdf", "isf"):
         points = BULK if method == "isf" else x
-        found = quick_jit(getattr(ours, method))(points)
+        found = jax.jit(getattr(ours, method))(points)
         assert_allclose(found, getattr(frozen, method)(points), rtol=1e-8, err_msg=method)
 
 
@@ -309,7 +309,7 @@ def test_draws_and_their_gradients(name):
         return family.rvs(jax.random.key(1), *args, shape=4000)
 
     if name in DISCRETE:
-        draws = quick_jit(draw)(args)
+        draws = jax.jit(draw)(args)
         assert_array_equal(draws, np.round(draws))
         jitter = np.random.default_rng(0).uniform(size=len(draws)) * frozen.pmf(draws)
         assert scipy.stats.kstest(frozen.cdf(draws) - jitter, "uniform").pvalue > 1e-3
@@ -319,7 +319,7 @@ def test_draws_and_their_gradients(name):
         draws = draw(args)
         return jax.numpy.tanh((draws - centre) / spread).mean(), draws
 
-    slopes, draws = quick_jit(jax.grad(mean, has_aux=True))(args)
+    slopes, draws = jax.jit(jax.grad(mean, has_aux=True))(args)
     assert scipy.stats.kstest(draws, frozen.cdf).pvalue > 1e-3
     grid = frozen.ppf(
         np.linspace(0, 1, 202)[1:-1]
@@ -338,7 +338,7 @@ def test_draws_and_their_gradients(name):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_gamma_draws_at_any_shape(dtype):
     shapes = np.array([0.05, 0.5, 1, 1.001, 7, 1e4], dtype)[:, None]
-    draw = quick_jit(
+    draw = jax.jit(
         lambda a: jax.jvp(
             lambda a: stats.gamma.rvs(jax.random.key(2), a, shape=(6, 20_000)), [a], [1 + 0 * a]
         )
@@ -441,7 +441,7 @@ def test_second_derivatives(name, method):
     x = 0.0 if frozen.support()[0] < 0 and name != "laplace" else float(frozen.ppf(0.4))
     point = (x, *[x + 1] * (method == "log_interval"), *standard(name, *FAMILIES[name].typical))
     wrt, oracle = score_stats.moving(name, method), score_stats.reference(name, method)
-    hessian = quick_jit(jax.hessian(function, wrt))(*map(float, point))
+    hessian = jax.jit(jax.hessian(function, wrt))(*map(float, point))
     wanted = [[derivative(oracle, point, (i, j)) for i in wrt] for j in wrt]
     assert_allclose(hessian, wanted, rtol=1e-9, atol=1e-12)
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from jaxtape import special
 from operations import OPERATIONS
-from oracle import derivative, quick_jit
+from oracle import derivative
 
 
 def along_a_line(function, point, moving=None):
@@ -109,7 +109,7 @@ def expected(name, order, moving=None):
 @pytest.mark.parametrize("name", [name for name in OPERATIONS if name not in BUILT_IN])
 def test_transformation(name, transformation):
     operation, (transform, order, forward) = OPERATIONS[name], TRANSFORMATIONS[transformation]
-    function = quick_jit(transform(along_a_line(operation.function, operation.point)))
+    function = jax.jit(transform(along_a_line(operation.function, operation.point)))
     if order > operation.order or forward > operation.forward:
         with pytest.raises(NotImplementedError, match="host"):
             function(1.0)
@@ -146,7 +146,7 @@ def test_built_in_under_nested_transformations(name, transformation):
     operation, (transform, order) = OPERATIONS[name], NESTED[transformation]
     # Every mixed third derivative of a large kernel would take half a minute to compile.
     moving = 1 if order == 3 and name not in ("gammainc", "owens_t") else None
-    function = quick_jit(transform(along_a_line(operation.function, operation.point, moving)))
+    function = jax.jit(transform(along_a_line(operation.function, operation.point, moving)))
     assert_allclose(function(1.0), expected(name, order, moving), rtol=1e-10)
 
 
@@ -160,7 +160,7 @@ def test_export_in_float32(name):
         )
         assert "f64" not in exported.mlir_module()
         if name in KERNELS or name not in BUILT_IN:
-            found = quick_jit(exported.call)(np.float32(1))
+            found = jax.jit(exported.call)(np.float32(1))
             assert_allclose(found, [expected(name, 0), expected(name, 1)], rtol=1e-4)
 
 
@@ -170,5 +170,5 @@ def test_sharded_data_and_a_shared_parameter(name, kind):
     function, oracle, (first, second), *_ = OPERATIONS[name]
     with jax.set_mesh(mesh(kind)):
         data = jax.device_put(np.full(8, second), NamedSharding(mesh(kind), P("i")))
-        found = quick_jit(grad(lambda a, x: function(a, x).mean()))(first, data)
+        found = jax.jit(grad(lambda a, x: function(a, x).mean()))(first, data)
     assert_allclose(found, derivative(oracle, (first, second), (0,)), rtol=1e-12)

@@ -77,7 +77,8 @@ class Adapted(Univariate):
         given = {
             k: as_array(x, f"{k} of {name}") for k, x in self.family.bind(args, keywords).items()
         }
-        vars(self).update(given)
+        for key, value in given.items():
+            setattr(self, key, value)
         super().__init__(broadcast_batch(name, given), validate_args=validate_args)
 
     @property
@@ -156,4 +157,4 @@ def adapt(family: Distribution) -> type[Adapted]:
         "reparametrized_params": [] if law.discrete else list(checks),
         "has_enumerate_support": family.name in ("bernoulli", "binom", "betabinom"),
     }
-    return type(Adapted)(family.name, (Adapted,), members)  # type: ignore[no-any-return]
+    return type(family.name, (Adapted,), members)

@@ -40,6 +40,8 @@ class Truncated(Univariate):
     arg_constraints: ClassVar[dict[str, Any]] = {"low": UNCHECKED, "high": UNCHECKED}
     pytree_data_fields = ("base_dist", "low", "high")
     pytree_aux_fields = ("_cut_below", "_cut_above")
+    low: Any
+    high: Any
 
     def __init__(
         self, base: Any, low: Any = None, high: Any = None, *, validate_args: bool | None = None
@@ -121,7 +123,8 @@ class _Censored(dist.Distribution):  # type: ignore[misc]
         name = type(self).__name__
         self.base_dist = _unwrapped(name, base)
         flags = {key: as_array(flag, f"{key} of {name}") for key, flag in flags.items()}
-        vars(self).update(flags)
+        for key, flag in flags.items():
+            setattr(self, key, flag)
         batch = broadcast_batch(name, {"base": base, **flags})
         super().__init__(batch, event, validate_args=validate_args)
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 Case = Callable[[], Array]
 
 
-def _finite(bound: ArrayLike) -> tuple[Array | bool, ArrayLike]:
+def _finite(bound: ArrayLike) -> tuple[Array | bool, Any]:
     """Where a bound is finite, as a plain bool if that is known and uniform, and its safe value."""
     if not isinstance(bound, jax.core.Tracer):
         known = np.isfinite(bound)

@@ -71,7 +71,7 @@ def _plain_ess(x: Floats) -> Floats:
     last, last_pair = (np.take_along_axis(y, stop, 1)[:, 0] for y in (even, pairs))
     time = 2 * summed - 1 + np.where((last > 0) | (last_pair >= 0), last, 0)
     size = chains * count
-    return np.where(total[:, 0] == 0, size, size / np.maximum(time, 1 / np.log10(size)))
+    return np.where(total[:, 0] == 0, size, size / np.maximum(time, 1 / np.log10(size)))  # type: ignore[no-any-return]
 
 
 def convergence(x: Floats) -> dict[str, Floats]:
@@ -114,12 +114,13 @@ def rough_ess(draws: Floats) -> Floats:
     few = np.sort(draws[:, :: max(count // 16, 1)].reshape(-1, size), 0)
     low, middle, high = few[[len(few) // 4, len(few) // 2, 3 * len(few) // 4]]
     score = (draws[:, count % batches :] - middle).astype(np.float32)
-    score /= np.abs(score) + (high - low).astype(np.float32)
-    found = np.full(size, np.inf)
+    spread = np.abs(score) + (high - low).astype(np.float32)
+    score /= np.where(spread > 0, spread, 1)
+    found: Floats = np.full(size, np.inf)  # which a constant keeps
     for y in score, score * score:
         means = y.reshape(chains * batches, -1, size).mean(1, dtype=float)
         variance = np.einsum("ijk,ijk->k", y, y) / (y.size / size) - means.mean(0) ** 2
-        found = np.minimum(found, len(means) * variance / means.var(0))
+        found = np.fmin(found, len(means) * variance / means.var(0))
         # Halves of chains that differ enough for R-hat to mind
         halves = means.reshape(2 * chains, -1, size).mean(1)
         found = np.where(
@@ -127,4 +128,4 @@ def rough_ess(draws: Floats) -> Floats:
             np.minimum(found, 2 * chains * variance / halves.var(0)),
             found,
         )
-    return np.nan_to_num(found)
+    return found

@@ -7,6 +7,7 @@ target as soon as the draws span the space, however badly they mix.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .metric import Floats, Metric, is_free, most_directions
 
@@ -83,19 +84,17 @@ def _principal(x: Floats, g: Floats) -> Floats:
     return rows
 
 
-def _worthwhile(
-    stretch: Floats, size: int, count: int
-) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
+def _worthwhile(stretch: Floats, size: int, count: int) -> NDArray[np.intp]:
     """The directions that save more leapfrog steps than they cost."""
     sizes = np.abs(np.log(stretch))
-    order = np.argsort(-sizes)[: most_directions(size)]
+    order: NDArray[np.intp] = np.argsort(-sizes)[: most_directions(size)]
     order = order[sizes[order] > _LEAST_STRETCH + 1 / np.sqrt(count)]
     if is_free(size):
-        return order
+        return order  # type: ignore[no-any-return]
     # Steps go as the widest scale times the fourth root of the sum of scales to the power -4
     # (Langmore and others, A condition number for Hamiltonian Monte Carlo, 2019).
     left = np.append(stretch[order], 1)[::-1]
     widest = np.maximum.accumulate(left)[::-1]
     stiffness = size + np.cumsum(left**-4.0 - 1)[::-1]
     cost = widest * stiffness**0.25 * (1 + np.arange(len(left)) / _DIRECTIONS_PER_STEP)
-    return order[: np.argmin(cost)]
+    return order[: np.argmin(cost)]  # type: ignore[no-any-return]

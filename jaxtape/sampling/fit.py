@@ -1,7 +1,6 @@
 """The result of sampling."""
 
 import dataclasses
-import functools
 import math
 import operator
 import warnings
@@ -61,7 +60,7 @@ class Fit:
         self._run: Run | None = run
         self._flat, self._table = flat, table
         self.draws = run.present(flat)
-        self.stats = {
+        self.stats: dict[str, Any] = {
             key: table[..., i].astype(_TYPES.get(key, float)) for i, key in enumerate(STATISTICS)
         }
         self.gradient_evaluations = int(run.chains.tuning.gradients.sum())
@@ -123,8 +122,8 @@ def collect(run: Run, draws: int, bar: Any, earlier: Fit | None = None) -> Fit:
     bar.close()
     fit = Fit(run, flat[:, :done], table[:, :done])
     with np.errstate(all="ignore"):
-        names = functools.cache(lambda: names_of(fit.draws, 2))
-        fit.warnings = [*notes, *checks.problems(fit._columns(), fit.stats, names)]
+        found = checks.problems(fit._columns(), fit.stats, lambda: names_of(fit.draws, 2))
+        fit.warnings = [*notes, *found]
     for message in fit.warnings:
         warnings.warn(message, SamplingWarning, stacklevel=3)
     return fit

@@ -56,7 +56,7 @@ class _Growth(NamedTuple):
     end: _End
     # For each level, a subtree's first momentum, last momentum and sum of momenta
     subtrees: Array
-    count: Array
+    size: Array  # in states
     acceptance: Array  # summed
     turned: Array  # one more than the lowest level at which it turned back, or 0
     error: Array
@@ -86,23 +86,24 @@ def _merge(growth: _Growth) -> _Growth:
     last = growth.end.momentum
 
     def carries(state: tuple[Array, ...]) -> Array:
-        return ((growth.count >> state[0]) & 1 == 1) & (state[1] == 0)
+        return ((growth.size >> state[0]) & 1 == 1) & (state[1] == 0)
 
     def carry(state: tuple[Array, ...]) -> tuple[Array, ...]:
         level, _, first, total = state
         before, behind, earlier = lax.dynamic_index_in_dim(growth.subtrees, level, keepdims=False)
         whole, left, right = earlier + total, earlier + first, behind + total
-        pairs = (whole, before), (whole, last), (left, before), (left, first)
-        pairs += (right, behind), (right, last)
+        pairs = [(whole, before), (whole, last), (left, before), (left, first)]
+        pairs += [(right, behind), (right, last)]
         onwards = jnp.stack([jnp.vdot(u, v) for u, v in pairs]).min() > 0
         return level + 1, jnp.where(onwards, 0, level + 1), before, whole
 
-    zero = jnp.zeros_like(growth.count)
-    level, turned, first, total = lax.while_loop(carries, carry, (zero, zero, last, last))
+    zero = jnp.zeros_like(growth.size)
+    start: tuple[Array, ...] = zero, zero, last, last
+    level, turned, first, total = lax.while_loop(carries, carry, start)
     subtrees = lax.dynamic_update_index_in_dim(
         growth.subtrees, jnp.stack([first, last, total]), level, 0
     )
-    return growth._replace(subtrees=subtrees, count=growth.count + 1, turned=turned)
+    return growth._replace(subtrees=subtrees, size=growth.size + 1, turned=turned)
 
 
 def transition(
@@ -131,7 +132,7 @@ def transition(
         weight = jnp.exp(jnp.minimum(initial_energy - energy, _GREATEST_FALL))
         weight = jnp.where(energy < jnp.inf, weight, 0)
         total = choice.weight + weight
-        taken = _uniform(seed, growth.count) * total < weight
+        taken = _uniform(seed, growth.size) * total < weight
         choice = _Choice(*choose(taken, (point, energy), choice[:2]), total)
         growth = growth._replace(
             end=end,
@@ -154,7 +155,7 @@ def transition(
             end=end, subtrees=lax.dynamic_update_index_in_dim(growth.subtrees, whole, depth, 0)
         )
         growth, new = lax.while_loop(
-            lambda state: ~stopped(state[0]) & (state[0].count < 2 << depth),
+            lambda state: ~stopped(state[0]) & (state[0].size < 2 << depth),
             leapfrog,
             (growth, choice._replace(weight=jnp.zeros_like(choice.weight))),
         )
@@ -173,7 +174,7 @@ def transition(
         double,
         (zero, growth, end, _Choice(start, initial_energy, jnp.ones_like(initial_energy))),
     )
-    steps = growth.count - 1
+    steps = growth.size - 1
     found = Transition(
         choice.point,
         choice.energy,

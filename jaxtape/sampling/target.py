@@ -162,7 +162,7 @@ def _bounds(label: str, bound: Any, like: Any, default: float) -> Floats:
     children, structure = jax.tree.flatten(like, lambda node: node is not like)
     if jax.tree_util.treedef_is_leaf(structure) and children:
         values = np.array(bound, object)
-        values = as_array(np.where(np.equal(values, None), default, values), label)
+        values = as_array(np.where(values == np.array(None), default, values), label)
         try:
             return _flat([np.broadcast_to(values, np.shape(like))])
         except ValueError:

@@ -40,6 +40,11 @@ class Primitive:
         self.constants: Wrt = ()  # the arguments that have no partial
         kinds = [p.kind for p in self.__signature__.parameters.values()]
         self._names = list(self.__signature__.parameters)[: sum(k in _POSITIONAL for k in kinds)]
+        self._defaults = {
+            name: p.default
+            for name, p in self.__signature__.parameters.items()
+            if p.default is not p.empty
+        }
 
         def apply(*args: Any) -> Any:
             return self._apply(*args)
@@ -71,6 +76,9 @@ class Primitive:
         return f"A{self.label(position)[1:]} of {self.__name__}"
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        rest, given = self._names[len(args) :], self._defaults | keywords
+        if self.arity == len(args) + len(rest) and keywords.keys() <= {*rest} <= given.keys():
+            return *args, *(given[name] for name in rest)  # several times faster than `bind`
         try:
             bound = self.__signature__.bind(*args, **keywords)
         except TypeError as error:

@@ -9,6 +9,8 @@ import jax
 
 
 class Kind(enum.StrEnum):
+    """How an operation's results depend on its operands' elements."""
+
     ELEMENTWISE = "elementwise"
     REDUCTION = "reduction"
     CUMULATIVE = "cumulative"

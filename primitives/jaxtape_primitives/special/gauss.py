@@ -206,6 +206,6 @@ def hyp2f1(wrt: Wrt, a: Array, b: Array, c: Array, x: Array) -> Partials:
     result = when(x == 1, at_one, result, like)
     result = when(elementary, closed_form, result, like)
     pole = is_pole(c) & ~elementary
-    return jnp.where(pole & finite, jnp.inf, result.value), [
-        jnp.where(pole, jnp.nan, result.slope(i)) for i in wrt
-    ]
+    unknown = jnp.isnan(a) | jnp.isnan(b) | jnp.isnan(c) | jnp.isnan(x)
+    value = jnp.where(unknown, jnp.nan, jnp.where(pole & finite, jnp.inf, result.value))
+    return value, [jnp.where(pole | unknown, jnp.nan, result.slope(i)) for i in wrt]

@@ -25,7 +25,6 @@ from .elementary import Deviance, log1p_curvature
 SERIES_REACH = 2
 
 
-
 class Tail(NamedTuple):
     """A probability `weight * exp(exponent)`, with slopes in the shapes."""
 
@@ -77,23 +76,29 @@ class Split(NamedTuple):
     weight: Dual
     exponent: Dual
     upper: Array | bool  # which one it is
+    tame: bool = False  # it is at most 1/2, and its slopes underflow with it, which saves work
 
     def probability(self, upper: Array | bool, *, log: bool) -> Dual:
         """The upper or lower tail, or its log."""
         wanted, (direct, complement) = self.upper == upper, self.both()
         if not log:
             return dual.where(wanted, direct, complement)
-        logarithm = dual.log(dual.where(wanted, self.weight, complement))
-        other = dual.where(direct.value < 0.5, dual.log1p(-direct), logarithm)
-        return dual.where(wanted, logarithm + self.exponent, other)
+        chosen = dual.where(wanted, self.weight, complement)
+        # One log serves both, with a correction for the rounding of 1 - direct.
+        lost = ((1 - chosen.value) - direct.value) * (1 + direct.value)
+        lost = lax.stop_gradient(jnp.where(direct.value < 0.5, lost, 0))
+        return dual.log(chosen) + dual.where(wanted, self.exponent, lost)
 
     def both(self) -> tuple[Dual, Dual]:
         """This tail and the other."""
-        weight, exponent, _ = self
+        weight, exponent = self.weight, self.exponent
+        if self.tame:
+            direct = weight * dual.exp(exponent)
+            return direct, 1 - direct
         vanished = exponent.value < 2 * math.log(least_point(jnp.asarray(exponent.value)))
         # Where the tail is far past underflow, the slopes of its exponent may have overflowed.
         direct = dual.where(vanished, 0.0, dual.times_exp(weight, exponent))
-        close = (1 - weight.value) * jnp.exp(exponent.value) - jnp.expm1(exponent.value)
+        close = (direct.value / weight.value - direct.value) - jnp.expm1(exponent.value)
         return direct, Dual(
             jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes
         )

@@ -139,7 +139,7 @@ class Distribution(Family):
             found = edges.place(self.law, z, frame.shapes).probability(upper, log=log)
             return edges.with_stretch(found, z.value)
 
-        return self._method(name, point, summary, method)
+        return self._method(name, point, summary, method, blocks=not self.law.elementary)
 
     def _quantile(self, name: str, summary: str, *, upper: bool) -> Pointwise:
         def method(frame: _Frame, q: Array) -> Dual:
@@ -147,7 +147,8 @@ class Distribution(Family):
                 frame, q, inverse.quantile(self.law, _chance(frame, q), upper, frame.shapes)
             )
 
-        return self._method(name, ["q"], summary, method, (CHANCE,))
+        blocks = self.law.discrete or not self.law.elementary
+        return self._method(name, ["q"], summary, method, (CHANCE,), blocks=blocks)
 
     def _log_interval(self, frame: _Frame, low: Array, high: Array) -> Dual:
         width = jnp.where(low == high, 0, high - low) / frame.scale
@@ -170,7 +171,7 @@ def _chance(frame: _Frame, q: Array) -> Dual:
 
 
 def _placed(frame: _Frame, q: Array, z: Dual) -> Dual:
-    """`loc + scale * z`. A shift or a stretch of the data acts against one of the standard point."""
+    """`loc + scale * z`, with its own slopes in loc and scale under the standard point's keys."""
     own = Dual(frame.loc, {POINT: -frame.scale, STRETCH: -frame.scale * z.value})
     return (z * frame.scale + own) * jnp.where((q >= 0) & (q <= 1), 1, jnp.nan)
 

@@ -30,9 +30,7 @@ _MOST_REJECTED = 1 / 16  # a little over the rate at a shape of 1, which is the 
 
 def require_key(name: str, key: Any) -> None:
     dtype = getattr(key, "dtype", None)
-    if dtype is None or not (
-        jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == "uint32"
-    ):
+    if dtype is None or not (jnp.issubdtype(dtype, jax.dtypes.prng_key) or dtype == "uint32"):
         raise TypeError(f"The first argument of {name} is a key, as from jax.random.key(0).")
 
 

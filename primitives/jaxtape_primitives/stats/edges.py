@@ -150,7 +150,7 @@ class Place(NamedTuple):
 
         Far out, the caller may know the `share`, the split's tail over that, more exactly.
         """
-        weight, exponent, upper = self.split
+        weight, exponent, upper, _ = self.split
         scaled = weight + dual.chain(0.0, (exponent, lambda: weight.value))
         factor = jnp.exp(exponent.value - level)
         if share is not None:
@@ -175,7 +175,9 @@ def place(law: Law, z: Dual, shapes: Sequence[Dual]) -> Place:
     unwanted, edge = none_below | none_above, meet_edge(law, z, shapes)
     if edge:
         z, unwanted = edge.inside, unwanted & ~edge.met
-    split = law.tails(Dual(jnp.where(unwanted, jnp.nan, z.value), z.slopes), *shapes)
+    # A loop takes no steps for NaN.
+    point = z if law.elementary else Dual(jnp.where(unwanted, jnp.nan, z.value), z.slopes)
+    split = law.tails(point, *shapes)
     if edge and z.slopes:
         nearby = split.both()[0].slope(POINT) * jnp.where(split.upper, -1, 1)
         height = jnp.where(edge.met, starting_slope(edge.power.value + 1, nearby), 0)

@@ -56,7 +56,7 @@ def _glm(
     product, transpose = jax.vjp(lambda beta: matmul(x, beta), beta)
     value, found = terms(product + intercept)
     residual = found[_LINEAR]
-    linear = {
+    linear: dict[int, Callable[[], Array]] = {
         _X: lambda: residual[:, None] * beta,
         _BETA: lambda: transpose(residual)[0],
         len(args) - 1: lambda: _total(residual, intercept),

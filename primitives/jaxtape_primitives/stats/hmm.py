@@ -1,6 +1,7 @@
 """The marginal likelihood of a hidden Markov model. Its partials are forward-backward's."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +14,10 @@ from ..numerics.products import matmul
 _UNROLLED_STATES = 8  # up to which a product written out beats a call to one
 
 
-def _across(combine: jnp.ufunc, x: Array) -> Array:
+def _across(combine: Any, x: Array) -> Array:
     """Reduce each row of a narrow matrix, which XLA's own reduction does slowly."""
     if x.shape[1] > _UNROLLED_STATES:
-        return combine.reduce(x, 1, keepdims=True)
+        return combine.reduce(x, axis=1, keepdims=True)  # type: ignore[no-any-return]
     return functools.reduce(combine, x.T)[:, None]
 
 

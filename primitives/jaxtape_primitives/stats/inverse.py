@@ -1,6 +1,7 @@
 """Quantiles: by a family's own formula, or by inverting its tails."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,7 +36,10 @@ def quantile(law: Law, p: Dual, upper: bool, shapes: Sequence[Dual]) -> Dual:
     else:
         found = _invert(law, dual.log(size), target.upper, (low.value, high.value), shapes)
     # A point that has underflowed to zero stays there, though the slopes of its log overflow.
-    found = Dual(found.value, {i: jnp.where((found.value == 0) & jnp.isnan(s), 0, s) for i, s in found.slopes.items()})
+    found = Dual(
+        found.value,
+        {i: jnp.where((found.value == 0) & jnp.isnan(s), 0, s) for i, s in found.slopes.items()},
+    )
     end = dual.where(target.upper, high, low)
     power = dual.lift(law.onset(target.upper, *shapes) if law.onset else jnp.inf).value
     order = jnp.where(jnp.isinf(end.value), 0, 1 / (power + 1))
@@ -161,6 +165,6 @@ def _first_count(
 
     low, high = bracket
     probe = jnp.clip(jnp.round(_guess(law, level, upper, values)), low, high - 1)
-    start = [probe, jnp.ceil(1e-3 + 4 * eps * jnp.abs(probe)), low - 1, high]
+    start: list[Any] = [probe, jnp.ceil(1e-3 + 4 * eps * jnp.abs(probe)), low - 1, high]
     state, _ = until(step, jnp.isfinite(like) & (low < high), start, like, _MOST_PROBES)
     return jnp.where(jnp.isnan(like), jnp.nan, state[3])

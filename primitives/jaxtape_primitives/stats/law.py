@@ -65,6 +65,7 @@ class Law:
     periodic: bool = False  # the density repeats beyond the support, and the cdf keeps rising
     across_kink: Callable[[Array, Array], Array] | None = None  # log P(low < Z < high) around 0
     loops: bool = False  # whether the density loops or branches
+    elementary: bool = False  # whether the tails and the quantile do neither
 
     def ends(self, shapes: Sequence[Dual]) -> tuple[Dual, Dual]:
         low, high = self.support(*shapes) if callable(self.support) else self.support
@@ -93,7 +94,7 @@ def with_scores(value: Dual, z: Dual, score: Array, stretch: Array) -> Dual:
 
 def nudge(x: Array) -> float:
     """Stands in for zero. Its square and its reciprocal are in range."""
-    return float(np.finfo(x.dtype).tiny) ** 0.5
+    return math.sqrt(np.finfo(x.dtype).tiny)
 
 
 def off_zero(x: Array) -> Array:

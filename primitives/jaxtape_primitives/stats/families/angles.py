@@ -72,7 +72,7 @@ def _tails(angle: Dual, kappa: Dual, dimension: int) -> Split:
         return 2 * _sine(x + 0.5 * step) * _sine(0.5 * step)
 
     def fall(step: Array) -> Array:
-        return k * rise(step) - (power * jnp.log(_sine(x + step) / _sine(x)) if power else 0)
+        return k * rise(step) - (power * jnp.log(_sine(x + step) / _sine(x)) if power else 0)  # type: ignore[no-any-return]
 
     def shorten(n: Array, share: Array) -> Array:
         shorter = share * jnp.exp2(-jnp.exp2(n - 4))
@@ -111,11 +111,18 @@ def polar_angle(dimension: int) -> Law:
     )
 
 
+def _vonmises_density(z: Dual, kappa: Dual) -> Dual:
+    x = z.value
+    # Dividing by pi would lose the angle's digits after many turns.
+    angle = when(jnp.abs(x) > 64, lambda: jnp.arctan2(jnp.sin(x), jnp.cos(x)), x, like=x)
+    return _density(Dual(angle, z.slopes), kappa, 2) - math.log(2)
+
+
 def _vonmises_tails(z: Dual, kappa: Dual) -> Split:
     circles = turns(z.value)
     angle = z - 2 * math.pi * circles
     size = dual.absolute(angle)
-    weight, exponent, _ = _tails(
+    weight, exponent, *_ = _tails(
         Dual(jnp.where(size.value > math.pi, math.pi, size.value), size.slopes), kappa, 2
     )
     within = Split(0.5 * weight, exponent, angle.value >= 0)
@@ -129,7 +136,7 @@ def _vonmises_tails(z: Dual, kappa: Dual) -> Split:
 
 VONMISES = Law(
     "the von Mises distribution on [-pi, pi]. Beyond, its density repeats and its cdf goes on.",
-    lambda z, kappa: _density(z, kappa, 2) - math.log(2),
+    _vonmises_density,
     _vonmises_tails,
     {"kappa": NONNEGATIVE},
     (-math.pi, math.pi),

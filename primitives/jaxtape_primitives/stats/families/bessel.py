@@ -56,7 +56,7 @@ def _mixture_density(y: Dual, a: Dual, mu: Dual) -> Dual:
 
 
 def _mixture_tails(y: Dual, a: Dual, mu: Dual, *, rising: Array | bool = True) -> Split:
-    weight, exponent, upper = noncentral_tails(*dual.local(y, a, mu))
+    weight, exponent, upper, _ = noncentral_tails(*dual.local(y, a, mu))
     return Split(weight, dual.compose(exponent, y, a, mu), upper == rising)
 
 

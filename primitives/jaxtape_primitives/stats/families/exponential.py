@@ -34,6 +34,7 @@ EXPON = Law(
     support=HALF_LINE,
     onset=abrupt,
     quantile=_quantile,
+    elementary=True,
 )
 
 
@@ -53,6 +54,7 @@ WEIBULL_MIN = Law(
     HALF_LINE,
     lambda _, c: c - 1,
     quantile=lambda size, upper, c: dual.exp(dual.log(_quantile(size, upper)) / c),
+    elementary=True,
 )
 
 
@@ -66,6 +68,7 @@ GUMBEL_R = Law(
     _gumbel_density,
     lambda z: _tails(-z, rising=False),
     quantile=lambda size, upper: -dual.log(_quantile(size, ~upper)),
+    elementary=True,
 )
 
 
@@ -104,6 +107,7 @@ GENPARETO = Law(
     lambda c: (0.0, dual.where(c.value < 0, -1 / c, jnp.inf)),
     lambda at_high, c: dual.where(at_high, -1 / c - 1, 0.0),
     quantile=lambda size, upper, c: _bent_exp(_quantile(size, upper), c),
+    elementary=True,
 )
 
 
@@ -125,4 +129,5 @@ GENEXTREME = Law(
     _genextreme_support,
     lambda at_high, c: dual.where(at_high, 1 / c - 1, jnp.inf),
     quantile=lambda size, upper, c: -_bent_exp(dual.log(_quantile(size, ~upper)), c),
+    elementary=True,
 )

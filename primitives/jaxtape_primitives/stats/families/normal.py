@@ -39,7 +39,7 @@ def _tails(z: Dual) -> Split:
     size = dual.absolute(z)
     hazard = size.value + hazard_excess(size.value)
     exponent = dual.chain(-0.5 * z.value * z.value, (size, lambda: -hazard))
-    return Split(Dual((1 / ROOT_TWO_PI) / hazard), exponent, z.value >= 0)
+    return Split(Dual((1 / ROOT_TWO_PI) / hazard), exponent, z.value >= 0, tame=True)
 
 
 def _quantile(size: Dual, upper: Array) -> Dual:
@@ -47,7 +47,14 @@ def _quantile(size: Dual, upper: Array) -> Dual:
     return dual.where(upper, -z, z)
 
 
-NORM = Law("the normal distribution.", bell, _tails, quantile=_quantile, draw=draws.normal)
+NORM = Law(
+    "the normal distribution.",
+    bell,
+    _tails,
+    quantile=_quantile,
+    draw=draws.normal,
+    elementary=True,
+)
 
 
 def _lognorm_density(z: Dual, s: Dual) -> Dual:
@@ -62,12 +69,13 @@ def _lognorm_density(z: Dual, s: Dual) -> Dual:
 LOGNORM = Law(
     "exp(s Z), for a standard normal Z.",
     _lognorm_density,
-    lambda z, s: _tails(dual.log(z) / s),
+    lambda z, s: _tails(dual.log(z) / s)._replace(tame=False),
     {"s": POSITIVE},
     HALF_LINE,
     never_reached,
     quantile=lambda size, upper, s: dual.exp(s * _quantile(size, upper)),
     draw=lambda key, like, s: jnp.exp(s * draws.normal(key, like)),
+    elementary=True,
 )
 
 

@@ -72,7 +72,7 @@ def _cauchy_tails(z: Dual) -> Split:
     angle = jnp.arctan2(1, size.value)
     hazard = 1 / (angle + angle * size.value * size.value)
     exponent = dual.chain(jnp.zeros_like(angle), (size, lambda: -hazard))
-    return Split(Dual(angle / math.pi), exponent, z.value >= 0)
+    return Split(Dual(angle / math.pi), exponent, z.value >= 0, tame=True)
 
 
 def _cauchy_quantile(size: Dual) -> Dual:
@@ -81,7 +81,11 @@ def _cauchy_quantile(size: Dual) -> Dual:
 
 
 CAUCHY = Law(
-    "the Cauchy distribution.", _cauchy_density, _cauchy_tails, quantile=_mirrored(_cauchy_quantile)
+    "the Cauchy distribution.",
+    _cauchy_density,
+    _cauchy_tails,
+    quantile=_mirrored(_cauchy_quantile),
+    elementary=True,
 )
 
 
@@ -95,23 +99,29 @@ def _logistic_density(z: Dual) -> Dual:
 def _logistic_tails(z: Dual) -> Split:
     size = dual.absolute(z)
     share = 1 / (1 + jnp.exp(-size.value))
-    return Split(Dual(share), dual.chain(-size.value, (size, lambda: -share)), z.value >= 0)
+    return Split(
+        Dual(share), dual.chain(-size.value, (size, lambda: -share)), z.value >= 0, tame=True
+    )
 
 
 def _logit(size: Dual) -> Dual:
     p = size.value
-    value = jnp.where(p < 0.25, jnp.log(p / (1 - p)), -log1p((1 - 2 * p) / p))
-    return dual.chain(value, (size, lambda: 1 / (p * (1 - p))))
+    return dual.chain(-log1p((1 - 2 * p) / p), (size, lambda: 1 / (p * (1 - p))))
 
 
 LOGISTIC = Law(
-    "the logistic distribution.", _logistic_density, _logistic_tails, quantile=_mirrored(_logit)
+    "the logistic distribution.",
+    _logistic_density,
+    _logistic_tails,
+    quantile=_mirrored(_logit),
+    elementary=True,
 )
 
 LAPLACE = Law(
     "the double exponential. At its peak, the slope of the density is taken as zero.",
     lambda z: dual.chain(-jnp.abs(z.value) - math.log(2), (z, lambda: -jnp.sign(z.value))),
-    lambda z: Split(Dual(0.5), -dual.absolute(z), z.value >= 0),
+    lambda z: Split(Dual(0.5), -dual.absolute(z), z.value >= 0, tame=True),
     quantile=_mirrored(lambda size: dual.log(2 * size)),
     across_kink=lambda low, high: jnp.log(-0.5 * (jnp.expm1(low) + jnp.expm1(-high))),
+    elementary=True,
 )

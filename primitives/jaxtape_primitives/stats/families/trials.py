@@ -70,12 +70,13 @@ BERNOULLI = Law(
     draw=lambda key, like, p: (draws.uniform(key, like) < p).astype(like.dtype),
     discrete=True,
     reach=lambda p: _successes(1.0, p),
+    elementary=True,
 )
 
 
 def _geom_density(k: Dual, p: Dual) -> Dual:
     success, failure = _log_chances(p)
-    return success + failure * (k.value - 1)
+    return success + failure * (k.value - 1)  # type: ignore[no-any-return]
 
 
 GEOM = Law(
@@ -87,6 +88,7 @@ GEOM = Law(
     guess=lambda target, p: jnp.ceil(target.logs()[1] / _point(Dual(p)).log_y),
     discrete=True,
     reach=lambda p: (1.0, jnp.where(p == 1, p, jnp.inf)),
+    elementary=True,
 )
 
 
@@ -102,7 +104,7 @@ def _binom_density(k: Dual, n: Dual, p: Dual) -> Dual:
 
 def _binom_tails(k: Dual, n: Dual, p: Dual) -> Split:
     point = _point(p)
-    weight, exponent, upper = beta_split(k + 1, n - k, point, log_odds_slopes(p, point))
+    weight, exponent, upper, _ = beta_split(k + 1, n - k, point, log_odds_slopes(p, point))
     return Split(weight, exponent, jnp.logical_not(upper))
 
 

@@ -120,7 +120,7 @@ def whiten(factor: Array, x: Array) -> Array:
 
 
 def diagonal(matrix: Array) -> Array:
-    return jnp.diagonal(matrix, axis1=-2, axis2=-1)
+    return jnp.diagonal(matrix, axis1=-2, axis2=-1)  # type: ignore[no-any-return]
 
 
 def with_axes(like: Array, *sizes: int) -> Array:

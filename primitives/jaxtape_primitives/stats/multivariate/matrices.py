@@ -102,7 +102,7 @@ def _lkj_density(x: Array, eta: Array | float = 1.0) -> Array:
 
 def _lkj_draw(key: Array, like: Like, eta: Array, row: Array) -> Array:
     rows = _triangle(key, like(eta.shape), _onion_shapes(eta, len(row)))
-    return rows / jnp.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / jnp.linalg.norm(rows, axis=-1, keepdims=True)  # type: ignore[no-any-return]
 
 
 class _LKJ(Multivariate):
