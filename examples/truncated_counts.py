@@ -20,7 +20,7 @@ def model(visits):
 
 def fit():
     visits = np.random.default_rng(0).negative_binomial(*TRUTH.values(), size=20_000)
-    mcmc = MCMC(NUTS(model, dense_mass=True), num_warmup=300, num_samples=500, progress_bar=False)
+    mcmc = MCMC(NUTS(model, dense_mass=True), num_warmup=150, num_samples=150, progress_bar=False)
     mcmc.run(jax.random.key(0), visits[visits > 0])
     return [mcmc.get_samples()[name].mean() for name in TRUTH]
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import operator
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,28 +56,19 @@ def assert_right_where_finite(oracle, rows, found, floor):
     for row, value in zip(rows, found, strict=True):
         if np.isfinite([*row, value]).all():
             with ctx.workprec(1400):
-                wanted, moved = (oracle(*(arb(x) * f for x in row)) for f in (1, 1 + arb(2) ** -52))
-            if make_tables.tight(wanted) and make_tables.tight(moved):
+                steps = 2.0**-52 * np.diag(row)
+                wanted, *moved = (
+                    oracle(*map(operator.add, map(arb, row), step)) for step in [0 * row, *steps]
+                )
+            if all(map(make_tables.tight, [wanted, *moved])):
                 checked += 1
-                assert (
-                    abs(wanted - value) < 1e-9 * abs(wanted) + 64 * abs(moved - wanted) + floor
-                ), row
+                rounding = sum(abs(x - wanted) for x in moved)
+                assert abs(wanted - value) < 1e-9 * abs(wanted) + 64 * rounding + floor, row
     assert checked
 
 
 # Arb's own series for the others take too long at such arguments. test_special_edges.py has those.
-QUICK_IN_ARB = [
-    "gammaln",
-    "digamma",
-    "betaln",
-    "log_poch",
-    "log1mexp",
-    "log1pmx",
-    "logdiffexp",
-    "erfcx",
-    "ndtr",
-    "log_ndtr",
-]
+QUICK_IN_ARB = r"gammaln|digamma|betaln|log_poch|log1.*|logdiffexp|erfcx|(log_)?ndtr"
 
 
 @pytest.mark.parametrize("name", special.__all__)

@@ -107,7 +107,9 @@ def assert_matches(found, wanted):
 
 
 @pytest.mark.xdist_group("cluster")
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize(
+    "kind", [pytest.param(AxisType.Auto, marks=pytest.mark.thorough), AxisType.Explicit]
+)
 def test_four_devices_match_one(kind, on_one_device):
     mesh = jax.make_mesh((4,), ("i",), axis_types=(kind,), devices=jax.devices("cpu"))
     assert_matches(cluster.results(mesh), on_one_device)

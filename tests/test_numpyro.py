@@ -55,7 +55,9 @@ def test_a_support_that_follows_the_shape_has_a_bijection():
 
 
 @pytest.mark.parametrize("kind", PAIRS)
-@pytest.mark.parametrize(("low", "high"), [(2, None), (None, 6), (2, 6)])
+@pytest.mark.parametrize(
+    ("low", "high"), [(2, None), pytest.param(None, 6, marks=pytest.mark.thorough), (2, 6)]
+)
 def test_truncated(kind, low, high):
     (base, peer), x, count = PAIRS[kind], np.arange(9.0), kind == "count"
     below, top = peer.cdf((low or -9) - count), peer.cdf(high or np.inf)

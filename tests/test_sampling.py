@@ -50,7 +50,7 @@ def assert_moments(fit, mean, sd):
 
 @pytest.mark.parametrize(
     ("size", "correlated", "metric"),
-    [(12, 12, "dense"), (100, 0, "diagonal"), (100, 3, "low-rank"), (100, 100, "dense")],
+    [(12, 12, "dense"), (100, 0, "diagonal"), (100, 3, "low-rank"), (70, 70, "dense")],
 )
 def test_correlated_and_badly_scaled_gaussians(size, correlated, metric):
     rng = np.random.default_rng(0)

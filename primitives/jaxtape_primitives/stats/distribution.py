@@ -31,7 +31,10 @@ class _Frame(NamedTuple):
     moving: bool  # whether points need their slopes
 
     def spoilt(self, y: Array) -> Array:
-        """y, and its derivatives, but NaN where a parameter is invalid."""
+        """y and its forward derivatives, but NaN where a parameter is invalid.
+
+        A factor would do, but XLA would then store it for every element before a sum.
+        """
         y = jnp.asarray(y, self.loc.dtype)
         return jnp.where(self.valid, y, y * jnp.nan)
 
@@ -86,7 +89,7 @@ class Distribution(Family):
             return found
         frame = self._frame((), parameters)
         standard = self.law.draw(key, like, *(x.value for x in frame.shapes))
-        return frame.spoilt(frame.loc + frame.scale * standard)
+        return (frame.loc + frame.scale * standard) * jnp.where(frame.valid, 1, jnp.nan)
 
     def _frame(self, wrt: Wrt, parameters: Sequence[Array], *, moving: bool = False) -> _Frame:
         count = len(self.law.shapes)
