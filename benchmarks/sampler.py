@@ -27,7 +27,7 @@ from jaxtape.sampling.diagnostics import convergence
 from timing import Report
 
 CHAINS, WARMUP, DRAWS = 4, 1000, 1000
-MOST_DENSE = 200  # dimensions, above which the peers' dense metrics only lose
+MOST_DENSE = 64  # dimensions, above which the peers' dense metrics only lose
 
 
 def numpyro_chain(log_density, dense):

@@ -20,9 +20,12 @@ settings.load_profile("seeded")
 # For each slow test, the special functions that wait for `-m thorough`. Each is a variant of a
 # kernel that the default run puts through that test, or is built from such kernels.
 THOROUGH = {
-    "test_values_and_partials": r"(gamma|beta)incc|.*ccinv|log_(beta|gamma)inc|(log_)?chndtrc|[ik]v|bivariate_ndtr",
-    "test_second_derivatives": r"(log_)?(beta|gamma)inc|stdtr(it)?|.*(inv|chndtr)|gammaincc|ive|kv|hyp2f1",
-    "test_built_in_under_nested_transformations": r".*(inc|incc|inv|stdtr|log_[ik]v|chndtr|hyp.*|bivar.*)",
+    "test_values_and_partials": r"(gamma|beta)incc|.*ccinv|log_(beta|gamma)inc|(log_)?chndtrc"
+    r"|[ik]v|bivariate_ndtr",
+    "test_second_derivatives": r"(log_)?(beta|gamma)inc|stdtr(it)?|.*(inv|chndtr)"
+    r"|gammaincc|ive|kv|hyp2f1",
+    "test_built_in_under_nested_transformations": r".*(inc|incc|inv|stdtr|log_[ik]v"
+    r"|chndtr|hyp.*|bivar.*)",
     "test_beyond_the_tables": r".*ccinv|log_chndtrc?",
 }
 

@@ -144,7 +144,9 @@ def test_transitions_keep_the_target_and_stop_where_stans_rule_does():
         )[0]
 
     found = jax.jit(jax.vmap(ours))(starts, momenta, seeds)
-    assert (scipy.stats.kstest(found.point.position / scales, "norm").pvalue > 1e-3).all()
+    assert (
+        scipy.stats.kstest(np.array(found.point.position) / scales, "norm", axis=0).pvalue > 1e-3
+    ).all()
 
     def extend(x, p, steps, h):
         states = []

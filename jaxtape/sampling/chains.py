@@ -32,7 +32,7 @@ class Rows:
 
 class Chains:
     def __init__(self, runner: Runner, count: int, size: int, seed: Any, dtype: Any):
-        self.runner, self.dtype = runner, dtype
+        self.runner, self.dtype, self._size = runner, dtype, size
         self.states = np.zeros((count, _SCALARS + 2 * size))
         # Separate streams keep the draws the same however they are divided into calls.
         self.rng, *self._streams = np.random.default_rng(seed).spawn(1 + 2 * count)
@@ -47,11 +47,11 @@ class Chains:
 
     @property
     def positions(self) -> Floats:
-        return np.split(self.states[:, _SCALARS:], 2, 1)[0]
+        return self.states[:, _SCALARS : -self._size]
 
     @property
     def gradients(self) -> Floats:
-        return np.split(self.states[:, _SCALARS:], 2, 1)[1]
+        return self.states[:, -self._size :]
 
     def use(self, metric: Metric) -> None:
         self.metric, self._packed = metric, metric.packed(self.dtype)

@@ -17,7 +17,7 @@ from .chain import advance
 from .metric import Floats
 from .target import Target
 
-_WORTH_THREADS = 5e-3  # seconds for a call
+_WORTH_THREADS = 0.015  # seconds for a call
 
 # With these, XLA keeps a small model's sums inside the one native function of the whole loop.
 CPU_OPTIONS: dict[str, Any] = {

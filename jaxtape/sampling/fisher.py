@@ -6,8 +6,12 @@ mean square is the geometric mean of the draws' covariance and the inverse of th
 target as soon as the draws span the space, however badly they mix.
 """
 
+import functools
+import threading
+
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from .metric import Floats, Metric, is_free, most_directions
 
@@ -19,8 +23,18 @@ _DIRECTIONS_PER_STEP = 24  # as many as cost what the rest of a leapfrog step do
 _LEAST_STRETCH = 0.06  # in logs; less is not worth keeping
 
 
+_blas = functools.cache(ThreadpoolController)
+_blas_lock = threading.Lock()  # the limit is the whole process's
+
+
 def learn(draws: Floats, gradients: Floats, previous: Metric, rng: np.random.Generator) -> Metric:
     """Both are (steps, chains, size), and are overwritten. Each chain is centred on its own."""
+    # BLAS's threads would spin on afterwards, on the cores that the chains need.
+    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+        return _learn(draws, gradients, previous, rng)
+
+
+def _learn(draws: Floats, gradients: Floats, previous: Metric, rng: np.random.Generator) -> Metric:
     size = draws.shape[-1]
     for x in draws, gradients:
         x -= x.mean(0)
