@@ -194,8 +194,13 @@ def reported(posterior, draws):
 
 
 def errors(posterior, draws):
-    """The largest errors in the means and in the sds, in Monte Carlo standard errors."""
+    """The largest errors in the means and in the sds, in Monte Carlo standard errors.
+
+    Chains that have not converged have huge standard errors, and so count as infinitely wrong.
+    """
     found = describe(np.moveaxis(reported(posterior, draws), 2, 0))
+    if not (found["r_hat"] < 1.05).all():
+        return np.inf, np.inf
     mean, sd, mcse = np.transpose(
         [[r["mean"], r["sd"], r["mcse_mean"]] for r in posterior.reference.values()]
     )

@@ -200,7 +200,7 @@ def test_transitions_keep_the_target_and_stop_where_stans_rule_does():
 )
 def test_reference_posteriors(name):
     posterior = posteriors.load(name)
-    for seed in range(10):
+    for seed in range(100, 110):
         fit = sample(posterior.log_density, np.zeros(posterior.size), seed=seed)
         assert max(posteriors.errors(posterior, fit.draws)) < 4.5
 

@@ -15,6 +15,8 @@ from .nuts import DIVERGENCE
 
 _JITTER = 2.0
 _START_TRIES = 100
+_CANDIDATES = 16  # starts that are compared, at least
+_CLIFF = 100  # times the fall from the best start to the upper quartile
 _FIRST_WINDOW = 5
 _LAST_SHARE = 0.1  # of warmup, in which only the step size moves
 _NUMBERS_KEPT = 2**22  # of a window's positions
@@ -28,23 +30,35 @@ _ACCEPTANCE, _MOST_ACCEPTANCE = 0.8, 0.96
 
 
 def start_chains(chains: Chains, initial: Floats) -> None:
-    """Jitter each chain until its density and gradient are finite. Every other try is closer."""
-    chains.tuning.log_density[:] = -np.inf
-    for attempt in range(_START_TRIES):
-        waiting = chains.tuning.log_density == -np.inf
-        if not waiting.any():
-            break
-        radius = _JITTER * (0.4 ** (attempt // 2 + 1) if attempt % 2 else 1 + attempt / 20)
-        jitter = chains.rng.uniform(-radius, radius, chains.positions.shape)
-        chains.positions[waiting] = (initial + jitter)[waiting]
+    """Each chain takes the first of its jittered points that is finite and not absurdly low.
+
+    Where a density falls off a cliff, as an explosive time series does, a chain may never climb
+    out. Taking each chain's best point instead would gather them in one mode.
+    """
+    count, tried = len(chains.states), []
+    started, heights = np.zeros(count, bool), np.zeros((0, count))
+    while len(tried) < _START_TRIES and (len(tried) * count < _CANDIDATES or not started.all()):
+        attempt = len(tried)
+        # Where many points fail, every other try is closer, and the rest go further.
+        closer = attempt % 2 and attempt * count >= _CANDIDATES
+        radius = _JITTER * (0.4 ** (attempt // 2) if closer else 1 + attempt / 40)
+        chains.positions[:] = initial + chains.rng.uniform(-radius, radius, chains.positions.shape)
+        chains.tuning.log_density[:] = -np.inf
         deque(chains.run(Plan(1, 1, 0)))
-    started = chains.tuning.log_density > -np.inf
+        tried.append(chains.states.copy())
+        heights = np.vstack([heights, chains.tuning.log_density])
+        if not (finite := np.sort(heights[heights > -np.inf])[::-1]).size:
+            continue
+        fair = heights >= finite[0] - _CLIFF * (1 + finite[0] - finite[len(finite) // 4])
+        started = fair.any(0)
     if not started.any():
         raise ValueError(
             f"The log density or its gradient is not finite at initial, nor at {_START_TRIES} "
             "points around it for each chain. Give an initial point where both are finite, or "
             "give lower and upper for the parameters that are bounded."
         )
+    chains.states[:] = np.array(tried)[fair.argmax(0), np.arange(count)]
+    chains.tuning.gradients[:] = len(tried)
     _restart(chains, ~started, started)
     # A normal's gradient grows as one over its variance.
     slopes = np.exp(np.log(np.clip(np.abs(chains.gradients), 1e-100, 1e100)).mean(0))
