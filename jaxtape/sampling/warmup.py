@@ -35,7 +35,8 @@ def start_chains(chains: Chains, initial: Floats) -> None:
     Where a density falls off a cliff, as an explosive time series does, a chain may never climb
     out. Taking each chain's best point instead would gather them in one mode.
     """
-    count, tried = len(chains.states), []
+    count = len(chains.states)
+    tried: list[Floats] = []
     started, heights = np.zeros(count, bool), np.zeros((0, count))
     while len(tried) < _START_TRIES and (len(tried) * count < _CANDIDATES or not started.all()):
         attempt = len(tried)
