@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -309,9 +310,7 @@ def test_each_kind_of_bad_run_warns():
             sample(funnel, {"v": 0, "x": np.zeros(5)}, args=(wall,), **options).warnings
         )
 
-    assert "diverged, so the draws may be biased. They stand out most in v" in complaints(
-        target_accept=0.5
-    )
+    assert re.search(r"diverged, .* stand out most in [^.]*\bv\b", complaints(target_accept=0.5))
     assert "are frozen: v, x[0]" in complaints(1e9, warmup=0, draws=200)
     assert "too few to check" in complaints(draws=3)
     assert "reached max_depth" in sample_pair(max_depth=1).warnings[0]

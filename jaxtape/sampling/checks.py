@@ -32,7 +32,11 @@ def problems(
     """`draws` is (chains, draws, parameters)."""
     (chains, count, size), listed = draws.shape, _Namer(functools.cache(names))
     if (diverging := stats["diverging"]).any():
-        shift = np.abs(draws[diverging].mean(0) - draws.mean((0, 1))) / draws.std((0, 1))
+        # The share of draws below those that diverged, which heavy tails cannot sway
+        distinct = np.unique(stats["lp"][diverging], return_index=True)[1]
+        typical = draws[diverging][distinct[:: len(distinct) // 32 + 1]]
+        some = draws[:, :: count // 16 + 1].reshape(-1, 1, size)
+        shift = np.abs((some < typical).mean((0, 1)) - 0.5)
         yield (
             f"{diverging.sum()} of {diverging.size} transitions diverged, so the draws may be "
             f"biased. They stand out most in {listed(np.argsort(-shift)[:2])}. Try "

@@ -141,7 +141,7 @@ class Tails(NamedTuple):
 def inside(x: Array, near_zero: float) -> Array:
     """x, moved off zero and infinity. Partials that have finite limits reach them there."""
     huge = float(np.finfo(x.dtype).max) / 4096
-    return jnp.where(x == jnp.inf, huge, jnp.where(x == 0, x + near_zero, x))
+    return jnp.where(x == jnp.inf, huge, x + jnp.where(x == 0, near_zero, 0))
 
 
 def least_shape(x: Array) -> float:

@@ -98,7 +98,8 @@ def nudge(x: Array) -> float:
 
 
 def off_zero(x: Array) -> Array:
-    return jnp.where(x == 0, x + nudge(x), x)
+    # XLA would fold a constant addend into the 1 of a 1 - p, and lose it.
+    return x + jnp.where(x == 0, nudge(x), 0)
 
 
 def never_reached(*_: Dual | Array) -> float:
