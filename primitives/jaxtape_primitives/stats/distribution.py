@@ -150,8 +150,7 @@ class Distribution(Family):
                 frame, q, inverse.quantile(self.law, _chance(frame, q), upper, frame.shapes)
             )
 
-        blocks = self.law.discrete or not self.law.elementary
-        return self._method(name, ["q"], summary, method, (CHANCE,), blocks=blocks)
+        return self._method(name, ["q"], summary, method, (CHANCE,), blocks=not self.law.elementary)
 
     def _log_interval(self, frame: _Frame, low: Array, high: Array) -> Dual:
         width = jnp.where(low == high, 0, high - low) / frame.scale

@@ -10,7 +10,7 @@ from jax import Array, lax
 from ..numerics import dual
 from ..numerics.control import filled, until
 from ..numerics.dual import Dual, Real
-from ..special.elementary import log1p
+from ..special.elementary import log1p, log_complement
 from ..special.implicit import dual_root, solve_log_tail
 from ..special.quantiles import Family, Target, smaller_tail
 from .edges import Place, starting_slope
@@ -148,6 +148,10 @@ def _first_count(
     # A probability that is a count's cdf, but for rounding, must give that count.
     slack = 16 * eps * (1 - level)
     goal = jnp.where(upper, level + slack, level - slack)
+
+    if law.count_above:
+        count = law.count_above(jnp.where(upper, goal, log_complement(goal)), *values)
+        return jnp.where(jnp.isnan(like), jnp.nan, jnp.clip(count, *bracket))
 
     def between(below: Array, above: Array) -> Array:
         return jnp.floor(0.5 * below + 0.5 * above)
