@@ -182,9 +182,9 @@ def atomic(
     return build if value is None else build(value)
 
 
-def pointwise(*, blocks: bool = False, constants: Wrt = ()) -> Callable[[Kernel], Pointwise]:
-    """Decorate one of our own fused kernels. Those with loops or branches want `blocks`."""
-    return functools.partial(Pointwise, blocks=blocks, constants=constants)
+def pointwise(*, loops: bool = False, constants: Wrt = ()) -> Callable[[Kernel], Pointwise]:
+    """Decorate one of our own fused kernels. `loops` says that it loops or branches."""
+    return functools.partial(Pointwise, loops=loops, constants=constants)
 
 
 def summed(*, constants: Wrt = ()) -> Callable[[Kernel], Summed]:

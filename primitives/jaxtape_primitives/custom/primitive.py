@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from .arguments import as_array, as_floats, broadcast_shape, float_dtype, one_each, working_dtype
-from .blocks import in_blocks
 from .elementwise import VALUE, elementwise_operations
 from .host import call_on_host
 from .kernel import Kernel, Partials, Wrt, close
 from .linear import vary_like
+from .schedule import scheduled
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _NEEDS_HOST = (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError)
@@ -161,19 +161,19 @@ class Elementwise(OnFloats):
 class Pointwise(Elementwise):
     """One of our own kernels: it captures nothing, and its results need no checking."""
 
-    def __init__(self, kernel: Kernel, *, blocks: bool, constants: Wrt, point: int = -1):
+    def __init__(self, kernel: Kernel, *, loops: bool, constants: Wrt, point: int = -1):
         arity = len(inspect.signature(kernel).parameters) - 1
         super().__init__(kernel, fused=True, host=False, arity=arity)
         self.constants = constants
         # The point may be tiny, where its slope overflows and would spoil the others.
         parameters = tuple(i for i in range(arity) if i != point % arity)
-        schedule = in_blocks if blocks else _broadcasting
+        schedule = functools.partial(scheduled, loops=loops)
 
         def checked(wrt: Wrt, *args: Array) -> tuple[Any, Sequence[Any]]:
             self._require_partials(wrt)
             return kernel(wrt, *args)
 
-        self._operations = elementwise_operations(checked, schedule, together=parameters)
+        self._operations = elementwise_operations(checked, schedule, together=parameters * loops)
 
     def with_partials(self, wrt: Wrt, *args: Array) -> list[Array]:
         """For another kernel: the value and then those partials, at arrays of one dtype."""
@@ -182,10 +182,6 @@ class Pointwise(Elementwise):
 
     def _evaluate(self, args: Sequence[Array]) -> Array:
         return self._operations(VALUE)(*args)[0]
-
-
-def _broadcasting(evaluate: Callable[..., list[Array]], results: int) -> Callable[..., list[Array]]:
-    return lambda *args: list(jnp.broadcast_arrays(*evaluate(*args), *args)[:results])
 
 
 class Direct(Elementwise):

@@ -50,7 +50,7 @@ def _smooth(nu: Dual, d: Dual) -> Dual:
     return lead + dual.log1p(even - odd) - stirling_error(inverse)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def matern(
     wrt: Wrt,
     distance: Array,

@@ -9,16 +9,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from ..custom.one_pass import stored as stored
 from ..custom.primitive import Pointwise
 
 Real = Array | float
-Tree = TypeVar("Tree")
 
 
 @jax.tree_util.register_dataclass
@@ -147,12 +147,6 @@ def where(condition: Array | bool, x: Dual | Real, y: Dual | Real) -> Dual:
     x, y = lift(x), lift(y)
     slopes = {i: jnp.where(condition, x.slope(i), y.slope(i)) for i in x.slopes | y.slopes}
     return Dual(jnp.where(condition, x.value, y.value), slopes)
-
-
-def stored(x: Tree) -> Tree:
-    """Compute x once. XLA would otherwise repeat a long expression for each of its users."""
-    held: Tree = jax.tree.map(lax.optimization_barrier, x)
-    return held
 
 
 def exp(x: Dual) -> Dual:

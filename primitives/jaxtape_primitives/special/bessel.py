@@ -282,43 +282,43 @@ def _bessel_k(wrt: Wrt, v: Array, x: Array, *, scaled: bool, log: bool) -> Parti
     return result.value * invalid, [result.slope(i) * invalid for i in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def iv(wrt: Wrt, v: Array, x: Array) -> Partials:
     """The modified Bessel function of the first kind. A negative x needs a whole order."""
     return _bessel_i(wrt, v, x, scaled=False, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def ive(wrt: Wrt, v: Array, x: Array) -> Partials:
     """`iv(v, x) * exp(-abs(x))`."""
     return _bessel_i(wrt, v, x, scaled=True, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_iv(wrt: Wrt, v: Array, x: Array) -> Partials:
     """`log(iv(v, x))`, accurate where that overflows or underflows."""
     return _bessel_i(wrt, v, x, scaled=False, log=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def kv(wrt: Wrt, v: Array, x: Array) -> Partials:
     """The modified Bessel function of the second kind, for any real order and `x >= 0`."""
     return _bessel_k(wrt, v, x, scaled=False, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def kve(wrt: Wrt, v: Array, x: Array) -> Partials:
     """`kv(v, x) * exp(x)`."""
     return _bessel_k(wrt, v, x, scaled=True, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_kv(wrt: Wrt, v: Array, x: Array) -> Partials:
     """`log(kv(v, x))`, accurate where that overflows or underflows."""
     return _bessel_k(wrt, v, x, scaled=False, log=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def iv_ratio(wrt: Wrt, v: Array, x: Array) -> Partials:
     """`iv(v + 1, x) / iv(v, x)`, for `v >= -1/2`. It is odd in x.
 

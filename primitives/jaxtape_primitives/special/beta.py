@@ -65,7 +65,7 @@ def _log_shift(z: Dual, m: Dual) -> Dual:
     )
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_poch(wrt: Wrt, z: Array, m: Array) -> Partials:
     """`gammaln(z + m) - gammaln(z)`, for `z >= 0` and `z + m >= 0`.
 
@@ -123,7 +123,7 @@ def positive_betaln(a: Dual, b: Dual) -> Dual:
     )
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def betaln(wrt: Wrt, a: Array, b: Array) -> Partials:
     """`log|B(a, b)|`, accurate also when one argument is far larger than the other."""
     first, second = dual.variable(a, 0, wrt), dual.variable(b, 1, wrt)

@@ -44,7 +44,7 @@ def _along(c: Array, start: Array, length: Array, nodes: int) -> Array:
     return c * unit * stride / (2 * math.pi) * integrate(integrand, nodes, like=stride)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def owens_t(wrt: Wrt, h: Array, a: Array) -> Partials:
     """Owen's T function: the integral of `exp(-h**2 (1 + x**2) / 2) / (2 pi (1 + x**2))` to a."""
     nodes, _, fall = _EFFORT[h.dtype.name]
@@ -145,13 +145,13 @@ def _bivariate(wrt: Wrt, h: Array, k: Array, rho: Array, *, log: bool) -> Partia
     ]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def bivariate_ndtr(wrt: Wrt, h: Array, k: Array, rho: Array) -> Partials:
     """`P(X <= h, Y <= k)` for standard normal X and Y with correlation rho."""
     return _bivariate(wrt, h, k, rho, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_bivariate_ndtr(wrt: Wrt, h: Array, k: Array, rho: Array) -> Partials:
     """`log(bivariate_ndtr(h, k, rho))`, accurate where that underflows or rounds to 1."""
     return _bivariate(wrt, h, k, rho, log=True)

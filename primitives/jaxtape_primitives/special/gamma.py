@@ -190,13 +190,13 @@ def _reflected_psi(x: Array) -> Array:
     return jnp.where(jnp.signbit(x), reflected, value)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def gammaln(wrt: Wrt, x: Array) -> Partials:
     """`log|Gamma(x)|`, which is infinite at 0, -1, -2, ..."""
     return lax.cond(jnp.any(x < 0), _reflected_log_gamma, log_gamma, x), [digamma(x) for _ in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def digamma(wrt: Wrt, x: Array) -> Partials:
     """The derivative of `gammaln`. It is NaN at the negative integers, where it has no limit."""
     return lax.cond(jnp.any(x <= 0), _reflected_psi, psi, x), [_trigamma(x) for _ in wrt]

@@ -149,7 +149,7 @@ def _at_one(a: Dual, b: Dual, c: Dual) -> Dual:
     return dual.where(finite, value, value * jnp.inf)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def hyp2f1(wrt: Wrt, a: Array, b: Array, c: Array, x: Array) -> Partials:
     """Gauss's hypergeometric function F(a, b; c; x), for x <= 1, or any x if it is a polynomial.
 

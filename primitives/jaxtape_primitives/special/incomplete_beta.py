@@ -240,25 +240,25 @@ def _incomplete_beta(wrt: Wrt, a: Array, b: Array, x: Array, *, upper: bool, log
     return value * invalid, [partials[i] * invalid for i in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def betainc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
     """The regularised incomplete beta function, for `a >= 0`, `b >= 0` and `0 <= x <= 1`."""
     return _incomplete_beta(wrt, a, b, x, upper=False, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def betaincc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
     """`1 - betainc(a, b, x)`, accurate where it is small."""
     return _incomplete_beta(wrt, a, b, x, upper=True, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_betainc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
     """`log(betainc(a, b, x))`, accurate where that underflows or rounds to 1."""
     return _incomplete_beta(wrt, a, b, x, upper=False, log=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_betaincc(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
     """`log(betaincc(a, b, x))`, accurate where that underflows or rounds to 1."""
     return _incomplete_beta(wrt, a, b, x, upper=True, log=True)

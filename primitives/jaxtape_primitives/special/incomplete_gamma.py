@@ -103,25 +103,25 @@ def _incomplete_gamma(wrt: Wrt, a: Array, x: Array, *, upper: bool, log: bool) -
     return value * invalid, [(in_a, sign * in_x)[i] * invalid for i in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def gammainc(wrt: Wrt, a: Array, x: Array) -> Partials:
     """The regularised lower incomplete gamma function P(a, x), for `a >= 0` and `x >= 0`."""
     return _incomplete_gamma(wrt, a, x, upper=False, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def gammaincc(wrt: Wrt, a: Array, x: Array) -> Partials:
     """The regularised upper incomplete gamma function Q(a, x) = 1 - P(a, x)."""
     return _incomplete_gamma(wrt, a, x, upper=True, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_gammainc(wrt: Wrt, a: Array, x: Array) -> Partials:
     """`log(gammainc(a, x))`, accurate where that underflows or rounds to 1."""
     return _incomplete_gamma(wrt, a, x, upper=False, log=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_gammaincc(wrt: Wrt, a: Array, x: Array) -> Partials:
     """`log(gammaincc(a, x))`, accurate where that underflows or rounds to 1."""
     return _incomplete_gamma(wrt, a, x, upper=True, log=True)

@@ -86,7 +86,7 @@ def _asymptotic(c: Dual, gap: Dual, b: Dual, z: Array, x: Array, wanted: Array) 
     return dual.times_exp(total * over / under, exponent)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def hyp1f1(wrt: Wrt, a: Array, b: Array, x: Array) -> Partials:
     """Kummer's function M(a, b, x).
 

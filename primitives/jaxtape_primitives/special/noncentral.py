@@ -182,25 +182,25 @@ def _chndtr(wrt: Wrt, x: Array, df: Array, nc: Array, *, upper: bool, log: bool)
     return value * invalid, [0.5 * partials[i] * invalid for i in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def chndtr(wrt: Wrt, x: Array, df: Array, nc: Array) -> Partials:
     """The noncentral chi-squared distribution function, for `x >= 0`, `df > 0` and `nc >= 0`."""
     return _chndtr(wrt, x, df, nc, upper=False, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def chndtrc(wrt: Wrt, x: Array, df: Array, nc: Array) -> Partials:
     """`1 - chndtr(x, df, nc)`, accurate where it is small."""
     return _chndtr(wrt, x, df, nc, upper=True, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_chndtr(wrt: Wrt, x: Array, df: Array, nc: Array) -> Partials:
     """`log(chndtr(x, df, nc))`, accurate where that underflows or rounds to 1."""
     return _chndtr(wrt, x, df, nc, upper=False, log=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_chndtrc(wrt: Wrt, x: Array, df: Array, nc: Array) -> Partials:
     """`log(chndtrc(x, df, nc))`, accurate where that underflows or rounds to 1."""
     return _chndtr(wrt, x, df, nc, upper=True, log=True)

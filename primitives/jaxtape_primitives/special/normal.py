@@ -140,7 +140,7 @@ def interval_mass(a: Array, b: Array) -> Mass:
     return Mass(scaled, near, partials, _scaled_outside(low, high))
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_ndtr_interval(wrt: Wrt, a: Array, b: Array) -> Partials:
     """`log(ndtr(b) - ndtr(a))` for `a <= b`, accurate in both tails and for narrow intervals."""
     mass = interval_mass(a, b)
@@ -201,7 +201,7 @@ def _ndtri_exp_slopes(x: Array, y: Array) -> list[Array]:
     return [jnp.where(x == jnp.inf, x, jnp.where(x < 0, mills, mills / jnp.expm1(-y)))]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def ndtri_exp(wrt: Wrt, y: Array) -> Partials:
     """The inverse of `log_ndtr`, for `y <= 0`."""
     x = root(_log_quantile, _ndtri_exp_slopes, y)

@@ -226,31 +226,31 @@ def _beta_quantile(wrt: Wrt, a: Array, b: Array, p: Array, *, upper: bool) -> Pa
     ]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def gammaincinv(wrt: Wrt, a: Array, p: Array) -> Partials:
     """The x at which `gammainc(a, x) == p`."""
     return _gamma_quantile(wrt, a, p, upper=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def gammainccinv(wrt: Wrt, a: Array, q: Array) -> Partials:
     """The x at which `gammaincc(a, x) == q`."""
     return _gamma_quantile(wrt, a, q, upper=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def betaincinv(wrt: Wrt, a: Array, b: Array, p: Array) -> Partials:
     """The x at which `betainc(a, b, x) == p`."""
     return _beta_quantile(wrt, a, b, p, upper=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def betainccinv(wrt: Wrt, a: Array, b: Array, q: Array) -> Partials:
     """The x at which `betaincc(a, b, x) == q`."""
     return _beta_quantile(wrt, a, b, q, upper=True)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def stdtrit(wrt: Wrt, df: Array, p: Array) -> Partials:
     """The t at which `stdtr(df, t) == p`, for `0 < df <= inf`."""
     side = jnp.where(p < 0.5, -1.0, 1.0).astype(p.dtype)

@@ -167,13 +167,13 @@ def _stdtr(wrt: Wrt, df: Array, t: Array, *, log: bool) -> Partials:
     return exact * invalid, [(in_df, in_t)[i] * invalid for i in wrt]
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def stdtr(wrt: Wrt, df: Array, t: Array) -> Partials:
     """Student's t distribution function, for `0 < df <= inf`."""
     return _stdtr(wrt, df, t, log=False)
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def log_stdtr(wrt: Wrt, df: Array, t: Array) -> Partials:
     """`log(stdtr(df, t))`, accurate where that underflows or rounds to 1."""
     return _stdtr(wrt, df, t, log=True)

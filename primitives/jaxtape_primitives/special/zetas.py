@@ -30,7 +30,7 @@ def _continued(positive: Callable[[Array], Array], s: Array, q: Array, like: Arr
     return when(q < 0, reflected, value, like)
 
 
-@pointwise(blocks=True, constants=(0,))
+@pointwise(loops=True, constants=(0,))
 def polygamma(wrt: Wrt, n: Array, x: Array) -> Partials:
     """Derivative `n` of `digamma`, for n = 0, 1, 2, ..."""
     like, s = n + x, n + 1
@@ -51,7 +51,7 @@ def _positive_zeta(s: Dual, q: Dual, like: Array) -> Dual:
     return dual.times_exp(hurwitz_sum(s, q, like), -s * jnp.log(q.value))
 
 
-@pointwise(blocks=True)
+@pointwise(loops=True)
 def zeta(wrt: Wrt, s: Array, q: Array = 1.0) -> Partials:  # type: ignore[assignment]
     """The Hurwitz zeta function `sum((q + k) ** -s for k >= 0)`, for `s >= 1`.
 

@@ -106,7 +106,7 @@ class Distribution(Family):
         method: _Method,
         keys: tuple[int, ...] = (POINT,),
         *,
-        blocks: bool = True,
+        loops: bool = True,
         constants: Wrt = (),
     ) -> Pointwise:
         """`keys` are those of the slopes in the leading arguments."""
@@ -130,7 +130,7 @@ class Distribution(Family):
         kernel.__name__ = kernel.__qualname__ = f"{self.name}.{name}"
         kernel.__doc__, kernel.__module__ = summary, __package__
         whole = [first + i for i, domain in enumerate(self.law.shapes.values()) if domain is COUNT]
-        primitive = Pointwise(kernel, blocks=blocks, constants=(*constants, *whole), point=0)
+        primitive = Pointwise(kernel, loops=loops, constants=(*constants, *whole), point=0)
         self.methods[name] = primitive
         return primitive
 
@@ -142,7 +142,7 @@ class Distribution(Family):
             found = edges.place(self.law, z, frame.shapes).probability(upper, log=log)
             return edges.with_stretch(found, z.value)
 
-        return self._method(name, point, summary, method, blocks=not self.law.elementary)
+        return self._method(name, point, summary, method, loops=not self.law.elementary)
 
     def _quantile(self, name: str, summary: str, *, upper: bool) -> Pointwise:
         def method(frame: _Frame, q: Array) -> Dual:
@@ -150,7 +150,7 @@ class Distribution(Family):
                 frame, q, inverse.quantile(self.law, _chance(frame, q), upper, frame.shapes)
             )
 
-        return self._method(name, ["q"], summary, method, (CHANCE,), blocks=not self.law.elementary)
+        return self._method(name, ["q"], summary, method, (CHANCE,), loops=not self.law.elementary)
 
     def _log_interval(self, frame: _Frame, low: Array, high: Array) -> Dual:
         width = jnp.where(low == high, 0, high - low) / frame.scale
@@ -189,7 +189,7 @@ class Continuous(Distribution):
             z = frame.standard(x, exact=self.law.support not in (REAL_LINE, HALF_LINE))
             return edges.density(self.law, z, frame.shapes, jnp.log(frame.scale), log=log)
 
-        return self._method(name, ["x"], summary, method, blocks=self.law.loops)
+        return self._method(name, ["x"], summary, method, loops=self.law.loops)
 
 
 class Discrete(Distribution):
@@ -204,5 +204,5 @@ class Discrete(Distribution):
 
         constants = 0, 1 + len(self.law.shapes)
         return self._method(
-            name, ["k"], summary, method, blocks=self.law.loops, constants=constants
+            name, ["k"], summary, method, loops=self.law.loops, constants=constants
         )

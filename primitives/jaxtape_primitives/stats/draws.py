@@ -107,7 +107,7 @@ def _rejected_apart(key: Array, d: Array, like: Array) -> Proposal:
     return _until_accepted(step, later, _attempt(first, d, like))
 
 
-@pointwise(blocks=True, constants=(1,))
+@pointwise(loops=True, constants=(1,))
 def _follow_shape(wrt: Wrt, a: Array, u: Array) -> Partials:
     """A gamma draw's u, which moves with the shape so that its tail stays as it is."""
 

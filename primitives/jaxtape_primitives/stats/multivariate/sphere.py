@@ -25,7 +25,7 @@ def _normaliser(dimension: int) -> Pointwise:
         found = log_sphere_mean(dual.variable(kappa, 0, wrt), dimension)
         return found.value + log_area, [found.slope(0) for _ in wrt]
 
-    return Pointwise(sphere_normaliser, blocks=True, constants=())
+    return Pointwise(sphere_normaliser, loops=True, constants=())
 
 
 @functools.cache
