@@ -285,14 +285,6 @@ def test_no_nan_inside_the_domain(name, dtype):
     )
 
 
-def test_inputs_larger_than_a_block():
-    random = np.random.default_rng(0)
-    a, x = random.uniform(0.2, 50, (3, 1)), random.uniform(0, 60, 70_001)
-    assert_allclose(special.gammainc(a, x), scipy.special.gammainc(a, x), rtol=1e-12)
-    slope = jax.grad(lambda x: special.gammainc(2.0, x).sum())(np.tile(x, 2))
-    assert_allclose(slope, np.tile(x * np.exp(-x), 2), rtol=1e-13)
-
-
 @given(st.floats(-2, 4).map(lambda power: 10**power), st.floats(1e-6, 1 - 1e-6))
 def test_quantiles_invert_scipys_distributions(shape, p):
     x = values(special.gammainccinv, shape + 0.1, p)

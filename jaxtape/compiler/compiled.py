@@ -135,12 +135,12 @@ class CompiledTape:
         dtype = float_dtype([x])
         flat = x.astype(working_dtype(dtype)).ravel()
         if self._escape:
-            return self._fallback.function(flat, True).astype(dtype)  # type: ignore[no-any-return]
+            return self._fallback.function(flat, True).astype(dtype)
         value, *failures = self._replay(flat)
         for count in failures:
             stale = jax.lax.stop_gradient(count) > 0
             value = jnp.where(stale, self._fallback.function(flat, stale), value)
-        return value.astype(dtype)  # type: ignore[no-any-return]
+        return value.astype(dtype)
 
     def _pack(self, x: Array) -> Array:
         """The value, any count of failed guards, and the gradient, for one transfer."""

@@ -104,7 +104,7 @@ def _if_needed(function: Callable[[Any], tuple[Any, Any]], x: Array, needed: Arr
     @jax.custom_batching.custom_vmap  # a batched cond would call the host every time
     def call(x: Array, needed: Array) -> list[Array]:
         types = [jax.ShapeDtypeStruct(shape, x.dtype) for shape in (needed.shape, x.shape)]
-        return lax.cond(  # type: ignore[no-any-return]
+        return lax.cond(
             jnp.any(needed),
             lambda: call_on_host("a tape program", each, types, [x, needed], elementwise=True),
             lambda: [jnp.zeros_like(needed, x.dtype), jnp.zeros_like(x)],

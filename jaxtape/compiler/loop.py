@@ -71,7 +71,7 @@ class Loop:
             found = [vary_like(y, *operands) for y in advance(*state, *row, *operands[fixed:])]
             return found[:first], (state, found[first:])
 
-        return _scan(step, list(operands[:first]), list(operands[first:fixed]), self.length)  # type: ignore[no-any-return]
+        return _scan(step, list(operands[:first]), list(operands[first:fixed]), self.length)
 
     def _jvp(
         self,

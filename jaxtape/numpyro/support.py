@@ -33,7 +33,7 @@ class RangeTransform(transforms.Transform):  # type: ignore[misc]
         return constrain(jnp.asarray(u), *self._ends())[0]
 
     def _inverse(self, x: Any) -> Array:
-        return unconstrain(jnp.asarray(x), *self._ends())  # type: ignore[no-any-return]
+        return unconstrain(jnp.asarray(x), *self._ends())
 
     def log_abs_det_jacobian(self, u: Any, x: Any, intermediates: Any = None) -> Array:
         return jnp.broadcast_to(constrain(jnp.asarray(u), *self._ends())[1], jnp.shape(x))

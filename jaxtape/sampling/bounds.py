@@ -15,7 +15,7 @@ Case = Callable[[], Array]
 def _finite(bound: ArrayLike) -> tuple[Array | bool, Any]:
     """Where a bound is finite, as a plain bool if that is known and uniform, and its safe value."""
     if not isinstance(bound, jax.core.Tracer):
-        known = np.isfinite(bound)
+        known = np.isfinite(np.asarray(bound, float))
         if known.all() or not known.any():
             return bool(known.all()), bound if known.all() else 0.0
     finite = jnp.isfinite(bound)

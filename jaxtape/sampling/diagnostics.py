@@ -71,7 +71,7 @@ def _plain_ess(x: Floats) -> Floats:
     last, last_pair = (np.take_along_axis(y, stop, 1)[:, 0] for y in (even, pairs))
     time = 2 * summed - 1 + np.where((last > 0) | (last_pair >= 0), last, 0)
     size = chains * count
-    return np.where(total[:, 0] == 0, size, size / np.maximum(time, 1 / np.log10(size)))  # type: ignore[no-any-return]
+    return np.where(total[:, 0] == 0, size, size / np.maximum(time, 1 / np.log10(size)))
 
 
 def convergence(x: Floats) -> dict[str, Floats]:

@@ -104,11 +104,11 @@ def _worthwhile(stretch: Floats, size: int, count: int) -> NDArray[np.intp]:
     order: NDArray[np.intp] = np.argsort(-sizes)[: most_directions(size)]
     order = order[sizes[order] > _LEAST_STRETCH + 1 / np.sqrt(count)]
     if is_free(size):
-        return order  # type: ignore[no-any-return]
+        return order
     # Steps go as the widest scale times the fourth root of the sum of scales to the power -4
     # (Langmore and others, A condition number for Hamiltonian Monte Carlo, 2019).
     left = np.append(stretch[order], 1)[::-1]
     widest = np.maximum.accumulate(left)[::-1]
     stiffness = size + np.cumsum(left**-4.0 - 1)[::-1]
     cost = widest * stiffness**0.25 * (1 + np.arange(len(left)) / _DIRECTIONS_PER_STEP)
-    return order[: np.argmin(cost)]  # type: ignore[no-any-return]
+    return order[: np.argmin(cost)]

@@ -107,9 +107,8 @@ class Warmup:
             if settled and calm:
                 break
         self._window(closing, self._max_depth)
-        self._report(
-            sum(len(rows.table) for rows in chains.run(Plan(max(draws - done - closing, 0), 1, 0)))
-        )
+        for rows in chains.run(Plan(max(draws - done - closing, 0), 1, 0)):
+            self._report(len(rows.table))
 
     def _window(self, length: int, depth: int) -> Rows:
         """Its last draws, if they are too many to keep."""

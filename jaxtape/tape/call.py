@@ -60,7 +60,7 @@ class Signature:
 
     def _trace_now(self) -> None:
         """By the time of the sweep or replay, a variable that it reads may have moved on."""
-        for dtype in map(np.dtype, (np.float64, np.float32)):
+        for dtype in np.dtype(np.float64), np.dtype(np.float32):
             with jax.enable_x64(dtype == np.float64):
                 pieces = tuple(jnp.zeros(x.shape, dtype) for x in self.pieces)
                 data = tuple(

@@ -18,14 +18,15 @@ Tree = TypeVar("Tree")
 # XLA does not vectorise a loop that it divides among threads unless the parts are equal. So the
 # elements go in rows, and it divides those.
 ROW = 256
-_IN_ROWS_FROM = 8192
+_SHORT = 32  # a shorter row is not worth vectorising
+_IN_ROWS_FROM = _SHORT * ROW
 
 fusing = jax.make_user_context(None)  # the number of elements of the pass being traced
 
 
 def row_length(size: int) -> int:
     """Zero if no whole number of vectors divides the size."""
-    return next((n for n in range(ROW, 31, -8) if size % n == 0), 0)
+    return next((n for n in range(ROW, _SHORT - 1, -8) if size % n == 0), 0)
 
 
 def stored(x: Tree) -> Tree:
@@ -53,18 +54,31 @@ def together(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
 
 
 def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> list[Array]:
-    size = template.size
-    if size < _IN_ROWS_FROM or any(x.size not in (1, size) for x in args):
+    size, alike = template.size, all(x.size in (1, template.size) for x in args)
+    if size < _IN_ROWS_FROM or (not alike and template.shape[-1] >= _SHORT):
         return together(evaluate(*args), template.shape)
+    period = 1 if alike else template.shape[-1]  # rows hold whole copies of a short last axis
+
+    def in_rows(x: Array, start: int, stop: int, length: int) -> Array:
+        if x.size == 1:
+            return x.reshape(())
+        if x.size == x.shape[-1] == period:
+            repeated: Array = lax.optimization_barrier(jnp.tile(x.ravel(), length // period))
+            return repeated
+        if x.size < size:
+            x = lax.optimization_barrier(jnp.broadcast_to(x, template.shape))
+        return x.ravel()[start:stop].reshape(-1, length)
 
     def part(start: int, stop: int, length: int) -> list[Array]:
         shape = (stop - start) // length, length
-        rows = [x.ravel()[start:stop].reshape(shape) if x.size > 1 else x.reshape(()) for x in args]
         with fusing(stop - start):
-            return [jnp.broadcast_to(y, shape).ravel() for y in together(evaluate(*rows), shape)]
+            found = evaluate(*(in_rows(x, start, stop, length) for x in args))
+        rows = [jnp.broadcast_to(y, shape).ravel() for y in together(found, shape)]
+        # Fused into what follows, the pass would lose its rows.
+        return rows if alike and stop - start == size else lax.optimization_barrier(rows)
 
-    if length := row_length(size):
+    if length := period * row_length(size // period):
         return [y.reshape(template.shape) for y in part(0, size, length)]
-    most = size - size % ROW
-    parts = lax.optimization_barrier((part(0, most, ROW), part(most, size, size - most)))
+    most = size - size % (period * ROW)
+    parts = part(0, most, period * ROW), part(most, size, size - most)
     return [jnp.concatenate(pair).reshape(template.shape) for pair in zip(*parts, strict=True)]

@@ -30,7 +30,7 @@ def _rough(nu: Dual, x: Dual) -> Dual:
 
     def in_x() -> Array:
         direct = log_k.slope(1) + nu.value / x.value
-        return when(x.value < _CANCELS_BELOW, by_ratio, direct, like=direct)  # type: ignore[no-any-return]
+        return when(x.value < _CANCELS_BELOW, by_ratio, direct, like=direct)
 
     return dual.chain(
         log_k.value + nu.value * log_half + (math.log(2) - log_gamma(nu.value)),

@@ -141,7 +141,7 @@ def count_peak(k: Array) -> Array:
     value = -0.5 * jnp.log(k) - HALF_LOG_TWO_PI - stirling_error(Dual(1 / k)).value
     for n in range(1, STIRLING_FROM):
         value = jnp.where(k == n, n * math.log(n) - n - math.lgamma(n + 1), value)
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def peak_gap(a: Dual, step: Dual) -> Dual:

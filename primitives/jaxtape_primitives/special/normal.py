@@ -140,7 +140,7 @@ def interval_mass(a: Array, b: Array) -> Mass:
     return Mass(scaled, near, partials, _scaled_outside(low, high))
 
 
-@pointwise(loops=True)
+@pointwise()
 def log_ndtr_interval(wrt: Wrt, a: Array, b: Array) -> Partials:
     """`log(ndtr(b) - ndtr(a))` for `a <= b`, accurate in both tails and for narrow intervals."""
     mass = interval_mass(a, b)
@@ -177,23 +177,28 @@ def ndtri(wrt: Wrt, p: Array) -> Partials:
     return x, _ndtri_slopes(x, p) if wrt else []
 
 
+def quantile_of_tails(width: Array, log_small: Array, large: Array) -> Array:
+    """As `_quantile`, however small the tail is."""
+
+    def far() -> Array:
+        # y = -x**2 / 2 - log(sqrt(2 pi) hazard), where the hazard is nearly |x|.
+        y = log_small
+        z = jnp.sqrt(-y - HALF_LOG_TWO_PI - 0.5 * jnp.log(-y) - 0.5 * math.log(2)) * math.sqrt(2)
+        for _ in range(2):
+            hazard = z + hazard_excess(z)
+            z -= (0.5 * z * z + y + HALF_LOG_TWO_PI + jnp.log(hazard)) / hazard
+        return jnp.sign(width) * jnp.where(y < -1e30, jnp.sqrt(-y) * math.sqrt(2), z)
+
+    return when(log_small < -745, far, _quantile(width, log_small, large), like=log_small)
+
+
 def _log_quantile(y: Array) -> Array:
     p, q = jnp.exp(y), -jnp.expm1(y)
     # 2p - 1 = expm1(y + log 2), with log 2 in two parts so that the sum is exact near the median.
     high = float(np.array(math.log(2), y.dtype))
     rest = math.log(2) - high + LOG_TWO_REST
     width = jnp.expm1(y + high) + 2 * p * rest
-    x = _quantile(width, jnp.where(p < q, y, jnp.log(q)), jnp.maximum(p, q))
-
-    def far() -> Array:
-        # y = -x**2 / 2 - log(sqrt(2 pi) hazard), where the hazard is nearly |x|.
-        z = jnp.sqrt(-y - HALF_LOG_TWO_PI - 0.5 * jnp.log(-y) - 0.5 * math.log(2)) * math.sqrt(2)
-        for _ in range(2):
-            hazard = z + hazard_excess(z)
-            z -= (0.5 * z * z + y + HALF_LOG_TWO_PI + jnp.log(hazard)) / hazard
-        return jnp.where(y < -1e30, -jnp.sqrt(-y) * math.sqrt(2), -z)
-
-    return when(y < -745, far, x, like=y)
+    return quantile_of_tails(width, jnp.where(p < q, y, jnp.log(q)), jnp.maximum(p, q))
 
 
 def _ndtri_exp_slopes(x: Array, y: Array) -> list[Array]:

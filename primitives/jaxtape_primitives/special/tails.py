@@ -7,6 +7,7 @@ other tail, the logs of both and all partials follow from that without cancellat
 import functools
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -70,13 +71,14 @@ def power_series(
     return a * backward_ratio(step, depth, active, like)
 
 
-class Split(NamedTuple):
+@dataclass(frozen=True)
+class Split:
     """One tail, `weight * exp(exponent)`. It may be near 1 only if its weight is 1."""
 
     weight: Dual
     exponent: Dual
     upper: Array | bool  # which one it is
-    tame: bool = False  # it is at most 1/2, and its slopes underflow with it, which saves work
+    tame: bool = False  # its slopes underflow with it, and it is at most 1/2 or of weight 1
 
     def probability(self, upper: Array | bool, *, log: bool) -> Dual:
         """The upper or lower tail, or its log."""
@@ -94,14 +96,28 @@ class Split(NamedTuple):
         weight, exponent = self.weight, self.exponent
         if self.tame:
             direct = weight * dual.exp(exponent)
-            return direct, 1 - direct
-        vanished = exponent.value < 2 * math.log(least_point(jnp.asarray(exponent.value)))
-        # Where the tail is far past underflow, the slopes of its exponent may have overflowed.
-        direct = dual.where(vanished, 0.0, dual.times_exp(weight, exponent))
-        close = (direct.value / weight.value - direct.value) - jnp.expm1(exponent.value)
-        return direct, Dual(
-            jnp.where(direct.value < 0.5, 1 - direct.value, close), (-direct).slopes
-        )
+        else:
+            # Where the tail is far past underflow, the slopes of its exponent may have overflowed.
+            vanished = exponent.value < 2 * math.log(least_point(jnp.asarray(exponent.value)))
+            direct = dual.where(vanished, 0.0, dual.times_exp(weight, exponent))
+        other = -jnp.expm1(exponent.value)
+        if isinstance(weight.value, Array) or weight.value != 1:
+            close = (direct.value / weight.value - direct.value) + other
+            other = jnp.where(self.tame or direct.value < 0.5, 1 - direct.value, close)
+        return direct, Dual(other, (-direct).slopes)
+
+    def change(self, level: Array, share: Array | None = None) -> Dual:
+        """The slopes of the lower tail, over `exp(level)`.
+
+        Far out, the caller may know the `share`, this tail over that, more exactly.
+        """
+        weight, exponent = self.weight, self.exponent
+        scaled = weight + dual.chain(0.0, (exponent, lambda: weight.value))
+        factor = jnp.exp(exponent.value - level)
+        if share is not None:
+            far = (exponent.value < -1) & (weight.value > 0)
+            factor = jnp.where(far, share / weight.value, factor)
+        return dual.scaled_slopes(scaled, jnp.where(self.upper, -factor, factor))
 
 
 class Tails(NamedTuple):

@@ -138,7 +138,7 @@ class Distribution(Family):
         self, name: str, point: list[str], summary: str, *, upper: bool, log: bool
     ) -> Pointwise:
         def method(frame: _Frame, x: Array) -> Dual:
-            z = frame.standard(x)
+            z = frame.standard(x, exact=bool(self.law.shapes))  # which may magnify its rounding
             found = edges.place(self.law, z, frame.shapes).probability(upper, log=log)
             return edges.with_stretch(found, z.value)
 
@@ -203,6 +203,4 @@ class Discrete(Distribution):
             return edges.mass(self.law, k - frame.loc, frame.shapes, log=log)
 
         constants = 0, 1 + len(self.law.shapes)
-        return self._method(
-            name, ["k"], summary, method, loops=self.law.loops, constants=constants
-        )
+        return self._method(name, ["k"], summary, method, loops=self.law.loops, constants=constants)

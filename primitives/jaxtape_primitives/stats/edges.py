@@ -146,22 +146,9 @@ class Place(NamedTuple):
         return dual.where(empty, self.steep - jnp.inf if log else change + 0.0, found)
 
     def change(self, level: Array, share: Array | None = None) -> Dual:
-        """The slopes of the lower tail, over `exp(level)`.
-
-        Far out, the caller may know the `share`, the split's tail over that, more exactly.
-        """
-        weight, exponent, upper, _ = self.split
-        scaled = weight + dual.chain(0.0, (exponent, lambda: weight.value))
-        factor = jnp.exp(exponent.value - level)
-        if share is not None:
-            factor = jnp.where(
-                (exponent.value < -1) & (weight.value > 0), share / weight.value, factor
-            )
-        factor = jnp.where(upper, -factor, factor)
+        """As `Split.change`."""
         ends = dual.scaled_slopes(self.rise, jnp.exp(-level))
-        return dual.where(
-            self.none_below | self.none_above, ends, dual.scaled_slopes(scaled, factor)
-        )
+        return dual.where(self.none_below | self.none_above, ends, self.split.change(level, share))
 
 
 def place(law: Law, z: Dual, shapes: Sequence[Dual]) -> Place:
@@ -179,7 +166,7 @@ def place(law: Law, z: Dual, shapes: Sequence[Dual]) -> Place:
     point = z if law.elementary else Dual(jnp.where(unwanted, jnp.nan, z.value), z.slopes)
     split = law.tails(point, *shapes)
     if edge and z.slopes:
-        nearby = split.both()[0].slope(POINT) * jnp.where(split.upper, -1, 1)
+        nearby = split.probability(False, log=False).slope(POINT)
         height = jnp.where(edge.met, starting_slope(edge.power.value + 1, nearby), 0)
         rise = dual.scaled_slopes(edge.distance, height * edge.inward)
         steep = dual.scaled_slopes(edge.distance, jnp.where(edge.met, jnp.inf, 0))

@@ -17,7 +17,7 @@ from ..numerics.dual import Dual, Real
 from ..numerics.products import matmul
 from ..special.elementary import deviance, log1p, log_complement
 from ..special.gamma import HALF_LOG_TWO_PI, count_peak
-from ..special.normal import interval_mass, magnitude
+from ..special.normal import log_ndtr_interval, magnitude
 from .families.beta import ratio_height
 from .families.trials import failures_top
 from .law import COUNT, POSITIVE
@@ -69,10 +69,6 @@ def _within(possible: Array, y: Array, term: Dual) -> Dual:
     return dual.where(possible, term, jnp.where(jnp.isnan(y), y, -jnp.inf))
 
 
-def _summed(term: Dual) -> tuple[Array, dict[int, Array]]:
-    return term.value.sum(), term.slopes
-
-
 @summed()
 def normal_glm(
     wrt: Wrt, y: Array, x: Array, beta: Array, sigma: Array, intercept: Real = 0.0
@@ -106,7 +102,8 @@ def bernoulli_logit_glm(
     def terms(logit: Array) -> tuple[Array, dict[int, Array]]:
         sign = 2 * y - 1
         value, slope = _log_sigmoid(sign * logit)
-        return _summed(_within(jnp.abs(sign) == 1, y, Dual(value, {_LINEAR: sign * slope})))
+        term = _within(jnp.abs(sign) == 1, y, Dual(value, {_LINEAR: sign * slope}))
+        return term.value.sum(), term.slopes
 
     return _glm("bernoulli_logit_glm", wrt, (y, x, beta, intercept), terms)
 
@@ -208,10 +205,9 @@ def _logistic_noise(location: Array, edges: Array, lookup: Lookup) -> Dual:
 
 
 def _normal_noise(location: Array, edges: Array, lookup: Lookup) -> Dual:
-    mass = interval_mass(
-        *dual.stored((lookup(edges[:-1]) - location, lookup(edges[1:]) - location))
-    )
-    return Dual(mass.log(), dict(enumerate(mass.partials)))
+    ends = lookup(edges[:-1]) - location, lookup(edges[1:]) - location
+    value, *partials = log_ndtr_interval.with_partials((0, 1), *ends)
+    return Dual(value, dict(enumerate(partials)))
 
 
 @summed(constants=(_Y,))
@@ -230,9 +226,4 @@ def ordered_probit_glm(
     wrt: Wrt, y: Array, x: Array, beta: Array, cutpoints: Array, intercept: Real = 0.0
 ) -> Partials:
     """As `ordered_logit_glm`, with normal noise. With one cutpoint it is a probit regression."""
-    return _ordered(
-        "ordered_probit_glm",
-        wrt,
-        (y, x, beta, cutpoints, intercept),
-        _normal_noise,
-    )
+    return _ordered("ordered_probit_glm", wrt, (y, x, beta, cutpoints, intercept), _normal_noise)

@@ -17,7 +17,7 @@ _UNROLLED_STATES = 8  # up to which a product written out beats a call to one
 def _across(combine: Any, x: Array) -> Array:
     """Reduce each row of a narrow matrix, which XLA's own reduction does slowly."""
     if x.shape[1] > _UNROLLED_STATES:
-        return combine.reduce(x, axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return combine.reduce(x, axis=1, keepdims=True)
     return functools.reduce(combine, x.T)[:, None]
 
 

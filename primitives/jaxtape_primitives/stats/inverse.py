@@ -10,10 +10,10 @@ from jax import Array, lax
 from ..numerics import dual
 from ..numerics.control import filled, until
 from ..numerics.dual import Dual, Real
-from ..special.elementary import log1p, log_complement
+from ..special.elementary import log1p
 from ..special.implicit import dual_root, solve_log_tail
 from ..special.quantiles import Family, Target, smaller_tail
-from .edges import Place, starting_slope
+from .edges import starting_slope
 from .interval import span
 from .law import CHANCE, HALF_LINE, POINT, Law, nudge
 
@@ -25,10 +25,7 @@ def quantile(law: Law, p: Dual, upper: bool, shapes: Sequence[Dual]) -> Dual:
     target, sign = smaller_tail(p.value, upper)
     at_end, (low, high) = target.size == 0, law.ends(shapes)
     if law.discrete:
-        # Near 1, a count's own tail comes back with the rounding of 1 - p.
-        rounding = jnp.where(sign < 0, float(np.finfo(sign.dtype).eps) / 4, 0)
-        level = jnp.log(target.size + jnp.where(target.upper, rounding, -rounding))
-        count = _first_count(law, level, target.upper, law.reachable(shapes), shapes)
+        count = _count_quantile(law, target, sign < 0, [Dual(x.value) for x in shapes])
         return Dual(jnp.where(at_end, jnp.where(target.upper, high.value, low.value - 1), count))
     size = Dual(jnp.where(at_end, nudge(p.value), target.size), (p * sign).slopes)
     if law.quantile:
@@ -118,11 +115,11 @@ def _invert(
 
     def slopes(active: Collection[int], z: Array, level: Array, side: Array, *rest: Array) -> Dual:
         moving = [dual.variable(x, i + 4, active) for i, x in enumerate(rest[2:])]
-        never, (low, high) = jnp.zeros((), bool), law.reachable(moving)
+        low, high = law.reachable(moving)
         # A root that has rounded to the end of the support has no tail to take the log of.
         step = jnp.where(z == low, 1, jnp.where(z == high, -1, 0)) * jnp.abs(z) * float(info.eps)
         split = law.tails(Dual(z + lax.stop_gradient(step), {POINT: 1.0}), *moving)
-        height = Place(split, never, never, Dual(0.0), Dual(0.0)).change(level).slope(POINT)
+        height = split.change(level).slope(POINT)
         tail = split.probability(side > 0, log=True)
         gap = dual.variable(level, 0, active) - tail
         # Where the root is resolved, the hazard feels its rounding less than the density does.
@@ -138,6 +135,22 @@ def _invert(
     return dual_root(solve, slopes, level, *constants, *shapes)
 
 
+def _count_quantile(law: Law, target: Target, flipped: Array, shapes: Sequence[Dual]) -> Array:
+    # Near 1, a count's own tail comes back with the rounding of 1 - p.
+    rounding = jnp.where(flipped, float(np.finfo(target.size.dtype).eps) / 4, 0)
+    sign = jnp.where(target.upper, 1, -1)
+    size = target.size + sign * rounding
+    if not law.quantile:
+        return _first_count(law, jnp.log(size), target.upper, law.reachable(shapes), shapes)
+    count = law.quantile(Dual(size + size * sign * count_slack(size)), target.upper, *shapes)
+    return jnp.clip(count.value, *law.reachable(shapes))
+
+
+def count_slack(like: Array) -> float:
+    """A probability that is a count's cdf, but for this much rounding, must give that count."""
+    return 16 * float(np.finfo(like.dtype).eps)
+
+
 def _first_count(
     law: Law, level: Array, upper: Array, bracket: tuple[Real, Real], shapes: Sequence[Dual]
 ) -> Array:
@@ -145,13 +158,8 @@ def _first_count(
     level, bracket, values = lax.stop_gradient((level, bracket, [x.value for x in shapes]))
     fixed, eps = [Dual(x) for x in values], float(np.finfo(level.dtype).eps)
     like = sum(values, level + 0 * (jnp.sign(bracket[0]) + jnp.sign(bracket[1])))
-    # A probability that is a count's cdf, but for rounding, must give that count.
-    slack = 16 * eps * (1 - level)
+    slack = count_slack(level) * (1 - level)
     goal = jnp.where(upper, level + slack, level - slack)
-
-    if law.count_above:
-        count = law.count_above(jnp.where(upper, goal, log_complement(goal)), *values)
-        return jnp.where(jnp.isnan(like), jnp.nan, jnp.clip(count, *bracket))
 
     def between(below: Array, above: Array) -> Array:
         return jnp.floor(0.5 * below + 0.5 * above)

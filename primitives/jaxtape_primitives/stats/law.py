@@ -57,8 +57,6 @@ class Law:
     # (at_high) -> k, where the density starts as distance**k from a finite end of the support
     onset: Callable[..., Dual | Real] | None = None
     quantile: Callable[..., Dual] | None = None  # (p, upper); without it, the tails are inverted
-    # (log_sf), on arrays: the least count whose upper tail is at most that; without it, a search
-    count_above: Callable[..., Array] | None = None
     guess: Callable[..., Array] | None = None  # (target), on arrays, to start that inversion
     draw: Callable[..., Array] | None = None  # (key, like), on arrays; without it, by inversion
     valid: Callable[..., Array] | None = None  # on arrays: a condition between the shapes

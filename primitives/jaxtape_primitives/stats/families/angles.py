@@ -72,7 +72,7 @@ def _tails(angle: Dual, kappa: Dual, dimension: int) -> Split:
         return 2 * _sine(x + 0.5 * step) * _sine(0.5 * step)
 
     def fall(step: Array) -> Array:
-        return k * rise(step) - (power * jnp.log(_sine(x + step) / _sine(x)) if power else 0)  # type: ignore[no-any-return]
+        return k * rise(step) - (power * jnp.log(_sine(x + step) / _sine(x)) if power else 0)
 
     def shorten(n: Array, share: Array) -> Array:
         shorter = share * jnp.exp2(-jnp.exp2(n - 4))
@@ -122,14 +122,14 @@ def _vonmises_tails(z: Dual, kappa: Dual) -> Split:
     circles = turns(z.value)
     angle = z - 2 * math.pi * circles
     size = dual.absolute(angle)
-    weight, exponent, *_ = _tails(
+    outer = _tails(
         Dual(jnp.where(size.value > math.pi, math.pi, size.value), size.slopes), kappa, 2
     )
-    within = Split(0.5 * weight, exponent, angle.value >= 0)
+    within = Split(0.5 * outer.weight, outer.exponent, angle.value >= 0)
     wound = circles != 0
     return Split(
         dual.where(wound, within.probability(False, log=False) + circles, within.weight),
-        dual.where(wound, 0.0, exponent),
+        dual.where(wound, 0.0, within.exponent),
         ~wound & within.upper,
     )
 

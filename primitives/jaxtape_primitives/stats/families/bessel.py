@@ -56,8 +56,8 @@ def _mixture_density(y: Dual, a: Dual, mu: Dual) -> Dual:
 
 
 def _mixture_tails(y: Dual, a: Dual, mu: Dual, *, rising: Array | bool = True) -> Split:
-    weight, exponent, upper, _ = noncentral_tails(*dual.local(y, a, mu))
-    return Split(weight, dual.compose(exponent, y, a, mu), upper == rising)
+    found = noncentral_tails(*dual.local(y, a, mu))
+    return Split(found.weight, dual.compose(found.exponent, y, a, mu), found.upper == rising)
 
 
 def _ncx2_guess(target: Target, df: Array, nc: Array) -> Array:

@@ -1,6 +1,7 @@
 """Distributions that are a power or a log of a standard exponential variable y."""
 
 import math
+from dataclasses import dataclass, field
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,25 +16,37 @@ from ..law import HALF_LINE, POSITIVE, REAL, Ends, Law, abrupt, nudge, with_scor
 _EXPREL = Polynomial([1 / math.factorial(n + 1) for n in range(19)])  # expm1(x) / x for |x| <= 1
 
 
+@dataclass(frozen=True)
+class _Tails(Split):
+    """y may underflow where its log does not. Only the log of `1 - exp(-y)` needs that care."""
+
+    beyond: Split = field(kw_only=True)  # exp(-y)
+
+    def probability(self, upper: Array | bool, *, log: bool) -> Dual:
+        if log and upper is not self.beyond.upper:
+            return super().probability(upper, log=log)
+        return self.beyond.probability(upper, log=log)
+
+
 def _tails(log_y: Dual, *, rising: bool) -> Split:
-    """y may underflow where its log does not."""
     y = dual.exp(log_y)
     far = y.value > 0.7
     weight = dual.where(far, 1.0, _EXPREL.dual(-y))
-    return Split(weight, dual.where(far, -y, log_y), far == rising)
+    beyond = Split(Dual(1.0), -y, rising)
+    return _Tails(weight, dual.where(far, -y, log_y), far == rising, beyond=beyond)
 
 
-def _quantile(size: Dual, upper: Array) -> Dual:
-    return -dual.where(upper, dual.log(size), dual.log1p(-size))
+def exponential_quantile(size: Dual, upper: Array) -> Dual:
+    return -Split(size, Dual(0.0), upper, tame=True).probability(True, log=True)
 
 
 EXPON = Law(
     "the exponential distribution.",
     lambda z: -z,
-    lambda z: Split(Dual(1.0), -z, True),
+    lambda z: Split(Dual(1.0), -z, True, tame=True),
     support=HALF_LINE,
     onset=abrupt,
-    quantile=_quantile,
+    quantile=exponential_quantile,
     elementary=True,
 )
 
@@ -53,7 +66,7 @@ WEIBULL_MIN = Law(
     {"c": POSITIVE},
     HALF_LINE,
     lambda _, c: c - 1,
-    quantile=lambda size, upper, c: dual.exp(dual.log(_quantile(size, upper)) / c),
+    quantile=lambda size, upper, c: dual.exp(dual.log(exponential_quantile(size, upper)) / c),
     elementary=True,
 )
 
@@ -67,7 +80,7 @@ GUMBEL_R = Law(
     "the Gumbel distribution of maxima.",
     _gumbel_density,
     lambda z: _tails(-z, rising=False),
-    quantile=lambda size, upper: -dual.log(_quantile(size, ~upper)),
+    quantile=lambda size, upper: -dual.log(exponential_quantile(size, ~upper)),
     elementary=True,
 )
 
@@ -106,7 +119,7 @@ GENPARETO = Law(
     {"c": REAL},
     lambda c: (0.0, dual.where(c.value < 0, -1 / c, jnp.inf)),
     lambda at_high, c: dual.where(at_high, -1 / c - 1, 0.0),
-    quantile=lambda size, upper, c: _bent_exp(_quantile(size, upper), c),
+    quantile=lambda size, upper, c: _bent_exp(exponential_quantile(size, upper), c),
     elementary=True,
 )
 
@@ -128,6 +141,6 @@ GENEXTREME = Law(
     {"c": REAL},
     _genextreme_support,
     lambda at_high, c: dual.where(at_high, 1 / c - 1, jnp.inf),
-    quantile=lambda size, upper, c: -_bent_exp(dual.log(_quantile(size, ~upper)), c),
+    quantile=lambda size, upper, c: -_bent_exp(dual.log(exponential_quantile(size, ~upper)), c),
     elementary=True,
 )

@@ -80,7 +80,7 @@ def _exponnorm_density(z: Dual, k: Dual) -> Dual:
         # 1 - rate * excess cancels as K vanishes. The slope of the excess gives it another way.
         slope = jax.jvp(hazard_excess, [magnitude(w)], [jnp.ones_like(w)])[1]
         gap = jnp.where(w > 8, found.excess * (found.excess - x) - slope, 1 - rate * found.excess)
-        return -rate * gap  # type: ignore[no-any-return]
+        return -rate * gap
 
     score = jnp.where(left, found.hazard - rate, found.excess - x)
     return dual.chain(value - HALF_LOG_TWO_PI, (z, lambda: score), (k, in_k))

@@ -1,5 +1,6 @@
 """The normal distribution, and those made by transforming, cutting or skewing it."""
 
+import dataclasses
 import math
 from collections.abc import Collection
 
@@ -10,9 +11,8 @@ from jax import Array
 
 from ...numerics import dual
 from ...numerics.dual import Dual
-from ...special import log_ndtr, log_ndtr_interval, ndtri, ndtri_exp
+from ...special import log_ndtr, log_ndtr_interval, ndtri
 from ...special.bivariate import scaled_wedge
-from ...special.elementary import log1p
 from ...special.gamma import HALF_LOG_TWO_PI
 from ...special.implicit import dual_root, root
 from ...special.normal import (
@@ -22,6 +22,7 @@ from ...special.normal import (
     hazard_excess,
     interval_mass,
     magnitude,
+    quantile_of_tails,
     scaled_tail,
 )
 from ...special.quantiles import Target
@@ -69,7 +70,7 @@ def _lognorm_density(z: Dual, s: Dual) -> Dual:
 LOGNORM = Law(
     "exp(s Z), for a standard normal Z.",
     _lognorm_density,
-    lambda z, s: _tails(dual.log(z) / s)._replace(tame=False),
+    lambda z, s: dataclasses.replace(_tails(dual.log(z) / s), tame=False),
     {"s": POSITIVE},
     HALF_LINE,
     never_reached,
@@ -104,26 +105,32 @@ def _truncnorm_tails(z: Dual, a: Dual, b: Dual) -> Split:
 
 
 def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
-    def solve(p: Array, a: Array, b: Array) -> Array:
-        def mixed(sign: int) -> Array:
-            return jnp.logaddexp(log1p(-p) + log_ndtr(sign * a), jnp.log(p) + log_ndtr(sign * b))
+    """Every function of the bounds alone stays clear of `upper`, which varies by element."""
 
-        below, above = mixed(1), mixed(-1)
-        z = jnp.clip(jnp.where(below < above, 1, -1) * ndtri_exp(jnp.minimum(below, above)), a, b)
-        # One Newton step restores the digits that the sum loses near an end or in a narrow range.
-        height, whole = bell(Dual(z)).value, log_ndtr_interval(a, b)
-        step = jnp.exp(jnp.log(p) + whole - height) - jnp.exp(log_ndtr_interval(a, z) - height)
-        return jnp.clip(z + step, a, b)
+    def shares(p: Array, side: Array) -> tuple[Array, Array]:
+        return jnp.where(side > 0, p, 1 - p), jnp.where(side > 0, 1 - p, p)
 
-    def slopes(_: Collection[int], z: Array, p: Array, a: Array, b: Array) -> Dual:
-        def height_at(end: Array, log_share: Array) -> Array:
-            return jnp.where(jnp.isinf(end), 0, jnp.exp(log_share + 0.5 * (z - end) * (z + end)))
+    def solve(p: Array, side: Array, a: Array, b: Array) -> Array:
+        """Each of ndtr(z), ndtr(-z) and their difference is the same mixture of its ends."""
+        (of_a, of_b), origin = shares(p, side), jnp.clip(0, a, b)
+        width = dual.stored(of_a * erf_of(a) + of_b * erf_of(b))
+        total = jnp.zeros_like(width)
+        for end, share in (a, of_a), (b, of_b):
+            tail = scaled_tail(magnitude(end)) * jnp.exp(-0.5 * (end - origin) * (end + origin))
+            total += share * jnp.where(end * jnp.where(width < 0, -1, 1) < 0, 1 - tail, tail)
+        log = jnp.log(total) - 0.5 * origin * origin
+        return jnp.clip(quantile_of_tails(width, log, 0.5 + 0.5 * jnp.abs(width)), a, b)
+
+    def slopes(_: Collection[int], z: Array, p: Array, side: Array, a: Array, b: Array) -> Dual:
+        def height_at(end: Array, share: Array) -> Array:
+            rise = dual.times_exp(Dual(share), Dual(0.5 * (z - end) * (z + end))).value
+            return jnp.where(jnp.isinf(end), 0, rise)
 
         in_p = jnp.exp(log_ndtr_interval(a, b) - bell(Dual(z)).value)
-        return Dual(z, {0: in_p, 1: height_at(a, log1p(-p)), 2: height_at(b, jnp.log(p))})
+        in_a, in_b = map(height_at, (a, b), shares(p, side))
+        return Dual(z, {0: jnp.where(side > 0, -in_p, in_p), 2: in_a, 3: in_b})
 
-    z = dual_root(solve, slopes, size, dual.where(upper, -b, a), dual.where(upper, -a, b))
-    return dual.where(upper, -z, z)
+    return dual_root(solve, slopes, size, Dual(upper.astype(size.value.dtype)), a, b)
 
 
 TRUNCNORM = Law(

@@ -69,7 +69,9 @@ def _cauchy_density(z: Dual) -> Dual:
 
 def _cauchy_tails(z: Dual) -> Split:
     size = dual.absolute(z)
-    angle = jnp.arctan2(1, size.value)
+    far = size.value > 1  # XLA does not vectorise arctan2
+    angle = jnp.arctan(jnp.where(far, 1 / size.value, size.value))
+    angle = jnp.where(far, angle, 0.5 * math.pi - angle)
     hazard = 1 / (angle + angle * size.value * size.value)
     exponent = dual.chain(jnp.zeros_like(angle), (size, lambda: -hazard))
     return Split(Dual(angle / math.pi), exponent, z.value >= 0, tame=True)

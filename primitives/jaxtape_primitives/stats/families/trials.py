@@ -26,6 +26,7 @@ from ..law import (
     off_zero,
 )
 from .beta import beta_draw, beta_logs, beta_split, log_odds_slopes
+from .exponential import exponential_quantile
 from .gamma import count_guess
 
 MOST_SUMMED_TRIALS = 10_000_000
@@ -47,18 +48,18 @@ def _successes(n: Array | float, p: Array) -> Ends:
 
 
 def _bernoulli_density(k: Dual, p: Dual) -> Dual:
-    success = k.value == 1
-    chance = off_zero(jnp.where(success, p.value, 1 - p.value))
-    # For a failure, this corrects the log for the rounding of 1 - p.
-    lost = jnp.where(success | (p.value > 0.5), 0, (1 - jnp.abs(chance)) - p.value) / chance
-    value = jnp.log(chance) + jax.lax.stop_gradient(lost) + 0 * k.value
-    return dual.chain(value, (p, lambda: jnp.where(success, 1, -1) / chance))
+    return dual.where(k.value == 1, *_log_chances(p)) + 0 * k.value
 
 
 def _bernoulli_tails(k: Dual, p: Dual) -> Split:
     upper = p.value < 0.5
     chance = dual.where(upper, p, 1 - p)
-    return Split(Dual(off_zero(chance.value), chance.slopes), 0 * k, upper)
+    return Split(Dual(off_zero(chance.value), chance.slopes) + 0 * k, Dual(0.0), upper, tame=True)
+
+
+def _bernoulli_quantile(size: Dual, upper: Array, p: Dual) -> Dual:
+    success = jnp.where(upper, p.value > size.value, 1 - p.value < size.value)
+    return Dual(success.astype(p.value.dtype))
 
 
 BERNOULLI = Law(
@@ -67,7 +68,7 @@ BERNOULLI = Law(
     _bernoulli_tails,
     {"p": PROBABILITY},
     (0.0, 1.0),
-    count_above=lambda log_sf, p: (jnp.log(p) > log_sf).astype(p.dtype),
+    quantile=_bernoulli_quantile,
     draw=lambda key, like, p: (draws.uniform(key, like) < p).astype(like.dtype),
     discrete=True,
     reach=lambda p: _successes(1.0, p),
@@ -77,7 +78,12 @@ BERNOULLI = Law(
 
 def _geom_density(k: Dual, p: Dual) -> Dual:
     success, failure = _log_chances(p)
-    return success + failure * (k.value - 1)  # type: ignore[no-any-return]
+    return success + failure * (k.value - 1)
+
+
+def _geom_quantile(size: Dual, upper: Array, p: Dual) -> Dual:
+    trials = exponential_quantile(size, upper).value / -_log_chances(p)[1].value
+    return Dual(jnp.ceil(trials * (1 - inverse.count_slack(trials))))
 
 
 GEOM = Law(
@@ -86,7 +92,8 @@ GEOM = Law(
     lambda k, p: Split(Dual(1.0), _log_chances(p)[1] * k.value, True),
     {"p": POSITIVE_PROBABILITY},
     (1.0, HALF_LINE[1]),
-    count_above=lambda log_sf, p: jnp.ceil(log_sf / _log_chances(Dual(p))[1].value),
+    quantile=_geom_quantile,
+    guess=lambda target, p: target.logs()[1] / log1p(-p),
     discrete=True,
     reach=lambda p: (1.0, jnp.where(p == 1, p, jnp.inf)),
     elementary=True,
@@ -105,8 +112,8 @@ def _binom_density(k: Dual, n: Dual, p: Dual) -> Dual:
 
 def _binom_tails(k: Dual, n: Dual, p: Dual) -> Split:
     point = _point(p)
-    weight, exponent, upper, _ = beta_split(k + 1, n - k, point, log_odds_slopes(p, point))
-    return Split(weight, exponent, jnp.logical_not(upper))
+    found = beta_split(k + 1, n - k, point, log_odds_slopes(p, point))
+    return Split(found.weight, found.exponent, jnp.logical_not(found.upper))
 
 
 BINOM = Law(

@@ -18,9 +18,11 @@ from .family import (
     Multivariate,
     as_matrix,
     batch_of,
+    cholesky,
     diagonal,
     masked,
     require_event,
+    total,
     whiten,
     with_axes,
 )
@@ -29,7 +31,7 @@ from .family import (
 def _frame(name: str, mean: Array, matrix: Array) -> tuple[Array, Array]:
     """The mean vector and the Cholesky factor. A scalar mean serves every coordinate."""
     matrix = as_matrix(name, "The matrix", matrix, mean.shape[-1] if mean.ndim else None)
-    return mean + jnp.zeros(matrix.shape[-1], mean.dtype), jnp.linalg.cholesky(matrix)
+    return mean + jnp.zeros(matrix.shape[-1], mean.dtype), cholesky(matrix)
 
 
 def _distance(name: str, x: Array, mean: Array, matrix: Array) -> tuple[Array, Array, Array, int]:
@@ -39,9 +41,9 @@ def _distance(name: str, x: Array, mean: Array, matrix: Array) -> tuple[Array, A
     x = x[..., None] if size == 1 and x.shape[-1:] != (1,) else x
     require_event(name, x, (size,))
     batch_of(name, [x.shape[:-1], mean.shape[:-1], factor.shape[:-2]])
-    white = whiten(factor, (jnp.where(jnp.isinf(x), 0, x) - mean)[..., None])
-    square = (white * white).sum((-2, -1))
-    return square, jnp.log(diagonal(factor)).sum(-1), jnp.isinf(x).any(-1) & (square >= 0), size
+    white = whiten(factor, jnp.where(jnp.isinf(x), 0, x) - mean)
+    square = total(white * white)
+    return square, total(jnp.log(diagonal(factor))), jnp.isinf(x).any(-1) & (square >= 0), size
 
 
 def _normal_density(x: Array, mean: Array | float = 0.0, cov: Array | float = 1.0) -> Array:

@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ...custom.arguments import broadcast_shape
 from ...custom.arrays import Composite
+from ...numerics.products import matmul
 from .. import draws
 from ..family import Family
+
+_UNROLLED = 4  # up to this dimension, formulas written out beat LAPACK and reductions
 
 
 class Multivariate(Family):
@@ -111,16 +114,51 @@ def as_matrix(name: str, label: str, matrix: Array, size: int | None = None) -> 
 
 
 def whiten(factor: Array, x: Array) -> Array:
-    """Solve with a lower triangle. A shared one takes all the columns in one call."""
-    if factor.ndim == 2:
-        rows = jnp.moveaxis(x, -2, 0)
-        solved = jax.scipy.linalg.solve_triangular(factor, rows.reshape(len(rows), -1), lower=True)
-        return jnp.moveaxis(solved.reshape(rows.shape), 0, -2)
-    return jax.scipy.linalg.solve_triangular(factor, x, lower=True)
+    """Solve with a lower triangle, for each vector along the last axis of x."""
+    solve = functools.partial(jax.scipy.linalg.solve_triangular, factor, lower=True)
+    size = x.shape[-1]
+    if factor.ndim > 2:
+        return solve(x[..., None])[..., 0]
+    if x.size > 4 * size * size:  # then inverting first is cheaper
+        return matmul(x.reshape(-1, size), solve(jnp.eye(size, dtype=x.dtype)).T).reshape(x.shape)
+    return solve(x.reshape(-1, size).T).T.reshape(x.shape)
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of the symmetric part. It holds a NaN if there is none."""
+    size = matrix.shape[-1]
+    if size > _UNROLLED or matrix.ndim == 2:
+        return lax.linalg.cholesky(matrix)
+    rows: list[list[Array]] = []
+    for i in range(size):
+        row: list[Array] = []
+        rows.append(row)
+        for j in range(i + 1):
+            rest = 0.5 * matrix[..., i, j] + 0.5 * matrix[..., j, i]
+            rest -= sum(row[k] * rows[j][k] for k in range(j))
+            row.append(rest / rows[j][j] if j < i else jnp.sqrt(jnp.where(rest > 0, rest, jnp.nan)))
+    zero = jnp.zeros_like(rows[0][0])
+    entries = [entry for row in rows for entry in row + [zero] * (size - len(row))]
+    return jnp.stack(entries, -1).reshape(matrix.shape)
+
+
+def pieces(size: int) -> list[slice]:
+    """Cut a short axis into single entries, so that XLA fuses what is done with them."""
+    return [slice(i, i + 1) for i in range(size)] if size <= _UNROLLED else [slice(None)]
+
+
+@jax.custom_jvp
+def total(x: Array) -> Array:
+    """The sum over the last axis. Its pullback is one broadcast, whatever the pieces."""
+    return functools.reduce(jnp.add, (x[..., piece].sum(-1) for piece in pieces(x.shape[-1])))
+
+
+total.defjvps(lambda tangent, *_: tangent.sum(-1))
 
 
 def diagonal(matrix: Array) -> Array:
-    return jnp.diagonal(matrix, axis1=-2, axis2=-1)  # type: ignore[no-any-return]
+    size = matrix.shape[-1]
+    return matrix.reshape(*matrix.shape[:-2], size * size)[..., :: size + 1]
 
 
 def with_axes(like: Array, *sizes: int) -> Array:

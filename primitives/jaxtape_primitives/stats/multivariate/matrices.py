@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ...numerics.products import matmul
@@ -18,11 +19,14 @@ from .family import (
     Like,
     Multivariate,
     as_matrix,
+    cholesky,
     diagonal,
     events_last,
     masked,
+    pieces,
     require_event,
     tolerance,
+    total,
     whiten,
     with_axes,
 )
@@ -40,24 +44,36 @@ def _bartlett_shapes(df: Array, size: int) -> Array:
     return 0.5 * ((df * jnp.where(valid, 1, jnp.nan))[..., None] - jnp.arange(size, dtype=df.dtype))
 
 
+@jax.custom_jvp
+def _with_derivatives(value: Array, of: Array) -> Array:
+    """XLA drops `of` unless a derivative is taken."""
+    return value
+
+
+_with_derivatives.defjvps(None, lambda tangent, *_: tangent)
+
+
 def _wishart_density(x: Array, df: Array, scale: Array) -> Array:
     """the Wishart distribution, for `df > d - 1`."""
-    factor = jnp.linalg.cholesky(as_matrix("wishart", "scale", scale))
+    factor = cholesky(as_matrix("wishart", "scale", scale))
     size = factor.shape[-1]
     x = x[..., None, None] if size == 1 and x.ndim < 2 else x
     if scale.ndim <= 2:
         x = events_last("wishart", x, (size, size), _symmetric)
     require_event("wishart", x, (size, size))
     # The gradient of a failed factorisation is NaN even where it is masked.
-    failed = ~jnp.isfinite(diagonal(jnp.linalg.cholesky(lax.stop_gradient(x)))).all(-1)
-    outside = failed & ~jnp.isnan(x).any((-2, -1))
-    safe = jnp.where(outside[..., None, None], jnp.eye(size, dtype=x.dtype), x)
-    white = whiten(factor, jnp.linalg.cholesky(safe))
+    tried = cholesky(lax.stop_gradient(x))
+    outside = ~jnp.isfinite(diagonal(tried)).all(-1) & ~jnp.isnan(x).any((-2, -1))
+    safe, root = (
+        jnp.where(outside[..., None, None], jnp.eye(size, dtype=x.dtype), y) for y in (x, tried)
+    )
+    root = _with_derivatives(root, cholesky(safe))
+    white = whiten(factor if factor.ndim == 2 else factor[..., None, :, :], root.mT)
     pivots = diagonal(white)
     rows = gamma.logpdf(pivots * pivots, _bartlett_shapes(df, size), scale=2.0)
     rows += jnp.arange(1 - size, 1, dtype=x.dtype) * jnp.log(pivots)
     rows -= (size + 1) * jnp.log(diagonal(factor)) + 0.5 * (size - 1) * HALF_LOG_TWO_PI
-    value = rows.sum(-1) - 0.5 * (jnp.tril(white, -1) ** 2).sum((-2, -1))
+    value = total(rows - 0.5 * total(jnp.triu(white, 1) ** 2))
     return masked(value, outside & ~jnp.isnan(value))
 
 
@@ -70,7 +86,7 @@ def _triangle(key: Array, like: Array, shapes: Array) -> Array:
 
 
 def _wishart_draw(key: Array, like: Like, df: Array, scale: Array) -> Array:
-    factor = jnp.linalg.cholesky(as_matrix("wishart", "scale", scale))
+    factor = cholesky(as_matrix("wishart", "scale", scale))
     shapes = _bartlett_shapes(df, factor.shape[-1])
     root = matmul(factor, _triangle(key, like(df.shape, factor.shape[:-2]), shapes))
     return matmul(root, root.mT)
@@ -92,17 +108,22 @@ def _lkj_density(x: Array, eta: Array | float = 1.0) -> Array:
     """
     size = x.shape[-1] if x.ndim else 1
     require_event("lkj_cholesky", x, (size, size))
-    wrong = (jnp.abs((x * x).sum(-1) - 1) > tolerance(x)) | (diagonal(x) <= 0)
-    outside = wrong.any(-1) | (jnp.abs(jnp.triu(x, 1)) > tolerance(x)).any((-2, -1))
     shapes, half = _onion_shapes(jnp.asarray(eta), size), 0.5 * jnp.arange(size, dtype=x.dtype)
-    logs = jnp.log(jnp.where(wrong, 1, diagonal(x))) * (half > 0)
-    value = ((2 * shapes - 2) * logs + log_poch(shapes, half) - half * math.log(math.pi)).sum(-1)
-    return masked(value + 0 * lax.stop_gradient(x).sum((-2, -1)), outside & ~jnp.isnan(value))
+    value = total(log_poch(shapes, half) - half * math.log(math.pi))
+    outside = (jnp.abs(jnp.triu(x, 1)) > tolerance(x)).any((-2, -1))
+    for rows in pieces(size):
+        pivots = diagonal(x)[..., rows]
+        surplus = lax.stop_gradient(total(x[..., rows, :] ** 2) - 1)
+        wrong = (jnp.abs(surplus) > tolerance(x)) | (pivots <= 0)
+        logs = jnp.log(jnp.where(wrong | (np.arange(size)[rows] == 0), 1, pivots))
+        value += total((2 * shapes[..., rows] - 2) * jnp.where(jnp.isnan(surplus), surplus, logs))
+        outside |= wrong.any(-1)
+    return masked(value, outside & ~jnp.isnan(value))
 
 
 def _lkj_draw(key: Array, like: Like, eta: Array, row: Array) -> Array:
     rows = _triangle(key, like(eta.shape), _onion_shapes(eta, len(row)))
-    return rows / jnp.linalg.norm(rows, axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return rows / jnp.linalg.norm(rows, axis=-1, keepdims=True)
 
 
 class _LKJ(Multivariate):

@@ -22,6 +22,7 @@ from .family import (
     masked,
     require_event,
     tolerance,
+    total,
     vector_size,
     with_axes,
 )
@@ -29,7 +30,7 @@ from .family import (
 
 def _surplus(shares: Array) -> Array:
     """The sum less 1. Rounding alone does not count, since a large total would magnify it."""
-    surplus = shares.sum(-1) - 1
+    surplus = total(shares) - 1
     rounding = jnp.abs(surplus) <= 4 * float(np.finfo(shares.dtype).eps)
     return surplus - lax.stop_gradient(jnp.where(rounding, surplus, 0))
 
@@ -46,10 +47,10 @@ def _dirichlet_density(x: Array, alpha: Array) -> Array:
     if alpha.ndim == 1:
         x = events_last("dirichlet", x, (size,), _on_simplex)
     require_event("dirichlet", x, (size,))
-    total = alpha.sum(-1)
-    rate = lax.stop_gradient(total)
-    parts = gamma.logpdf(x, alpha, scale=1 / rate[..., None]).sum(-1)
-    value = parts - gamma.logpdf(1.0, total, scale=1 / rate) + rate * _surplus(x)
+    whole = total(alpha)
+    rate = lax.stop_gradient(whole)
+    parts = total(gamma.logpdf(x, alpha, scale=1 / rate[..., None]))
+    value = parts - gamma.logpdf(1.0, whole, scale=1 / rate) + rate * _surplus(x)
     return masked(value, ~_on_simplex(x) & ~jnp.isnan(value), POSITIVE.holds(alpha).all(-1))
 
 
@@ -63,7 +64,7 @@ dirichlet = Multivariate("dirichlet", _dirichlet_density, _dirichlet_draw)
 
 
 def _misses_total(x: Array, n: Array) -> Array:
-    return (~COUNT.holds(x).all(-1) | (x.sum(-1) != n)) & ~jnp.isnan(x).any(-1)
+    return (~COUNT.holds(x).all(-1) | (total(x) != n)) & ~jnp.isnan(x).any(-1)
 
 
 def _valid_chances(n: Array, p: Array) -> Array:
@@ -73,7 +74,7 @@ def _valid_chances(n: Array, p: Array) -> Array:
 def _multinomial_density(x: Array, n: Array, p: Array) -> Array:
     """counts of n trials with chances p, which sum to 1."""
     require_event("multinomial", x, (vector_size("multinomial", "p", p),))
-    value = poisson.logpmf(x, n[..., None] * p).sum(-1) - poisson.logpmf(n, n) + n * _surplus(p)
+    value = total(poisson.logpmf(x, n[..., None] * p)) - poisson.logpmf(n, n) + n * _surplus(p)
     return masked(value, _misses_total(x, n), _valid_chances(n, p))
 
 
@@ -106,11 +107,11 @@ def _dirichlet_multinomial_density(x: Array, alpha: Array, n: Array) -> Array:
     require_event(
         "dirichlet_multinomial", x, (vector_size("dirichlet_multinomial", "alpha", alpha),)
     )
-    total = alpha.sum(-1)
-    odds = lax.stop_gradient(total / jnp.maximum(n, 1))
-    value = _polya(x, odds[..., None], alpha).sum(-1) - _polya(n, odds, total)
+    whole = total(alpha)
+    odds = lax.stop_gradient(whole / jnp.maximum(n, 1))
+    value = total(_polya(x, odds[..., None], alpha)) - _polya(n, odds, whole)
     valid = COUNT.holds(n) & POSITIVE.holds(alpha).all(-1)
-    return masked(jnp.where(n == 0, 0 * x.sum(-1), value), _misses_total(x, n), valid)
+    return masked(jnp.where(n == 0, 0 * total(x), value), _misses_total(x, n), valid)
 
 
 def _dirichlet_multinomial_draw(key: Array, like: Like, alpha: Array, n: Array) -> Array:
