@@ -9,6 +9,7 @@ A peer is right if 99% of its results are within 1e-6 of ours, or 1e-3 in float3
 """
 
 import argparse
+import collections
 import contextlib
 import itertools
 import random
@@ -224,10 +225,10 @@ def measure(name, interface, size, dtype, each):
             call = INTERFACES[interface](function, args, case)
             if is_right(call(), wanted, dtype):
                 calls[peer] = call
-    rounds = 1 if size == SIZES[-1] or "eager" in interface else 2
-    seconds = known | dict(
-        zip(calls, fastest(*calls.values(), seconds=0.03, rounds=rounds), strict=True)
-    )
+    times = fastest(*calls.values(), seconds=0.02, rounds=1, compiled=True)
+    if min(times[1:], default=np.inf) < 2 * times[0] < 0.2:  # a close race is run for longer
+        times = np.minimum(times, fastest(*calls.values(), seconds=0.1, rounds=4, compiled=True))
+    seconds = known | dict(zip(calls, times, strict=True))
     return seconds.pop("ours"), *min(
         seconds.items(), key=lambda item: item[1], default=("none", np.inf)
     )
@@ -256,6 +257,11 @@ def has_peer(name, interface, *_):
     return bool(jax_peers(name)) or (interface == "call" and scipy_peer(name) is not None)
 
 
+def tally(ratios):
+    slower = sum(ratio < 1 for ratio in ratios)
+    return f"{scipy.stats.gmean(ratios):.2g}x ({slower} of {len(ratios)} slower)" if ratios else ""
+
+
 def sweep(report, options):
     rng = random.Random(options.seed)
     queues = [[c for c in cells(name) if re.search(options.match, label(*c))] for name in CASES]
@@ -263,17 +269,23 @@ def sweep(report, options):
         queues = [[cell for cell in queue if has_peer(*cell)] for queue in queues]
     queues = [rng.sample(queue, len(queue)) for queue in rng.sample(queues, len(queues))]
     deadline, rows = time.monotonic() + 60 * (options.minutes or np.inf), []
+    groups = collections.defaultdict(list)
     for cell in filter(None, itertools.chain(*itertools.zip_longest(*queues))):
         if time.monotonic() > deadline:
             break
         with jax.enable_x64(cell[3] == "float64"):
             ours, peer, theirs = measure(*cell)
         rows.append((theirs / ours, label(*cell), 1e6 * ours, peer))
+        if theirs < np.inf:
+            groups[cell[1:3]].append(theirs / ours)
         print(f"{rows[-1][0]:.2g}x {rows[-1][1]} {1e6 * ours:.3g} {peer}", file=sys.stderr)
     ratios = np.array([row[0] for row in rows if row[0] < np.inf])
     title = f"{len(rows)} cells, {len(ratios)} with a right peer, {(ratios < 1).sum()} slower"
     title += f": geometric mean {scipy.stats.gmean(ratios):.2g}x"
-    report.table(title, "cell", "us", "peer", "speed")
+    report.table(title, "interface", *(f"{size:,}" for size in SIZES))
+    for interface in INTERFACES:
+        report.row(interface, *(tally(groups[interface, size]) for size in SIZES))
+    report.table("Each cell", "cell", "us", "peer", "speed")
     for ratio, *row in sorted(rows):
         report.row(*row, f"{ratio:.2g}x", met=ratio >= 1)
 

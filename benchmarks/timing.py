@@ -16,10 +16,10 @@ def first_call(function, *args):
     return time.perf_counter() - start
 
 
-def fastest(*calls, seconds=0.3, rounds=3):
+def fastest(*calls, seconds=0.3, rounds=3, compiled=False):
     """The least seconds per call of each, in turns so that all see the same machine."""
     best = [float("inf")] * len(calls)
-    for call in calls:
+    for call in () if compiled else calls:
         jax.block_until_ready(call())
     for _ in range(rounds):
         for i, call in enumerate(calls):

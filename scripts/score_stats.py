@@ -165,6 +165,8 @@ def make_row(name, method, args, level):
                 start = newton_step(
                     FAMILIES[name], method == "isf", arb(args[0]), start, shapes
                 ).mid()
+            if not abs(FAMILIES[name].tails(start, *shapes)[method == "isf"] / args[0] - 1) < 1e-20:
+                raise make_tables.Dropped("within rounding of the end of the support")
     function, wrt = reference(name, method, start), moving(name, method)
 
     def of_moving(*moved):

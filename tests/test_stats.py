@@ -439,7 +439,8 @@ def test_second_derivatives(name, method):
         score_stats.method_of(name, method),
     )
     x = 0.0 if frozen.support()[0] < 0 and name != "laplace" else float(frozen.ppf(0.4))
-    point = (x, *[x + 1] * (method == "log_interval"), *standard(name, *FAMILIES[name].typical))
+    high = min(x + 1, 0.5 * (x + frozen.support()[1]))
+    point = (x, *[high] * (method == "log_interval"), *standard(name, *FAMILIES[name].typical))
     wrt, oracle = score_stats.moving(name, method), score_stats.reference(name, method)
     hessian = jax.jit(jax.hessian(function, wrt))(*map(float, point))
     wanted = [[derivative(oracle, point, (i, j)) for i in wrt] for j in wrt]

@@ -123,11 +123,11 @@ def _invert(
         tail = split.probability(side > 0, log=True)
         gap = dual.variable(level, 0, active) - tail
         # Where the root is resolved, the hazard feels its rounding less than the density does.
-        pace = jnp.where(
-            jnp.abs(gap.value) < 256 * float(info.eps) * jnp.abs(level),
-            1 / tail.slope(POINT),
-            jnp.where(side > 0, -1, 1) / height,
-        )
+        # Beside an end where the density is finite, it is the other way round.
+        end, hazard = jnp.where(side > 0, high, low), tail.slope(POINT)
+        resolved = jnp.abs(gap.value) < 256 * float(info.eps) * jnp.abs(level)
+        resolved &= (end == 0) | ~(jnp.abs(hazard * (z - end)) < 1.5)
+        pace = jnp.where(resolved, 1 / hazard, jnp.where(side > 0, -1, 1) / height)
         pinned = jnp.isinf(z) | ((z == 0) & positive)
         return dual.where(pinned, 0.0, dual.scaled_slopes(gap, pace))
 

@@ -64,7 +64,10 @@ def _tails(angle: Dual, kappa: Dual, dimension: int) -> Split:
     """The integral away from the mode, for as far as the density matters."""
     x, k, power = angle.value, kappa.value, dimension - 2
     like, (nodes, digits) = x + k, _EFFORT[x.dtype.name]
-    upper = power * (1 - _versine(x)) <= k * _sine(x) ** 2 if power else True
+    if power:
+        upper = power * (1 - _versine(x)) <= k * _sine(x) ** 2
+    else:  # the mode is at zero, and near it the slope in kappa vanishes with the lower tail
+        upper = (k + 1) * _versine(x) > 0.1
     reach = jnp.where(upper, math.pi - x, -x)
 
     def rise(step: Array) -> Array:
@@ -122,10 +125,11 @@ def _vonmises_tails(z: Dual, kappa: Dual) -> Split:
     circles = turns(z.value)
     angle = z - 2 * math.pi * circles
     size = dual.absolute(angle)
-    outer = _tails(
+    found = _tails(
         Dual(jnp.where(size.value > math.pi, math.pi, size.value), size.slopes), kappa, 2
     )
-    within = Split(0.5 * outer.weight, outer.exponent, angle.value >= 0)
+    weight = dual.where(found.upper, found.weight, 1 - found.weight * dual.exp(found.exponent))
+    within = Split(0.5 * weight, dual.where(found.upper, found.exponent, 0.0), angle.value >= 0)
     wound = circles != 0
     return Split(
         dual.where(wound, within.probability(False, log=False) + circles, within.weight),

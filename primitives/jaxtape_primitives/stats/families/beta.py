@@ -8,6 +8,8 @@ from jax import Array
 
 from ...numerics import dual
 from ...numerics.dual import Dual
+from ...special.beta import log_rising
+from ...special.elementary import log1p
 from ...special.gamma import peak, peak_gap
 from ...special.incomplete_beta import Point, beta_tails, mean_excess, odds_point, unit_point
 from ...special.quantiles import BETA as BETA_ROOT
@@ -50,8 +52,18 @@ def beta_top(a: Dual, b: Dual) -> Dual:
     """Its slope in a large shape is of order 1 / shape**2."""
     ends = dual.local(a, b)
     first, second = peak_gap(ends[0], Dual(b.value)), peak_gap(ends[1], Dual(a.value))
-    top = Dual(first.value + peak(Dual(b.value)).log().value, first.slopes | second.slopes)
-    return dual.compose(top, a, b)
+
+    def slope(own: Array, other: Array, gap: Array) -> Array:
+        """Over a short step, the two peaks' slopes cancel."""
+        base, rest = log_rising(Dual(own, {0: 1.0}), Dual(other))
+        stepped = (other * dual.log(base) + rest).slope(0) - log1p(other / own)
+        return jnp.where((other < 0.25) & ((own < 4) | (12 * own * other < 1)), stepped, gap)
+
+    return dual.chain(
+        first.value + peak(Dual(b.value)).log().value,
+        (a, lambda: slope(a.value, b.value, first.slope(0))),
+        (b, lambda: slope(b.value, a.value, second.slope(1))),
+    )
 
 
 def beta_logs(a: Dual, b: Dual, top: Dual, point: Point, excess: Array) -> BetaLogs:

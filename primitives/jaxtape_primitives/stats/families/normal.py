@@ -105,30 +105,41 @@ def _truncnorm_tails(z: Dual, a: Dual, b: Dual) -> Split:
 
 
 def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
-    """Every function of the bounds alone stays clear of `upper`, which varies by element."""
+    """Each of ndtr(z), ndtr(-z) and their difference is the same mixture of its values at a and b.
 
-    def shares(p: Array, side: Array) -> tuple[Array, Array]:
-        return jnp.where(side > 0, p, 1 - p), jnp.where(side > 0, 1 - p, p)
+    Functions of the bounds stay clear of `upper`, so that scalar bounds cost nothing an element.
+    """
 
-    def solve(p: Array, side: Array, a: Array, b: Array) -> Array:
-        """Each of ndtr(z), ndtr(-z) and their difference is the same mixture of its ends."""
-        (of_a, of_b), origin = shares(p, side), jnp.clip(0, a, b)
-        width = dual.stored(of_a * erf_of(a) + of_b * erf_of(b))
-        total = jnp.zeros_like(width)
-        for end, share in (a, of_a), (b, of_b):
-            tail = scaled_tail(magnitude(end)) * jnp.exp(-0.5 * (end - origin) * (end + origin))
-            total += share * jnp.where(end * jnp.where(width < 0, -1, 1) < 0, 1 - tail, tail)
-        log = jnp.log(total) - 0.5 * origin * origin
-        return jnp.clip(quantile_of_tails(width, log, 0.5 + 0.5 * jnp.abs(width)), a, b)
+    def ends(p: Array, side: Array, a: Array, b: Array) -> list[tuple[Array, Array, Array]]:
+        """Each end, its share, and the log of the density there over that at the peak."""
+        peak, found = _peak(Dual(a), Dual(b)), []
+        for end, share in (a, jnp.where(side > 0, p, 1 - p)), (b, jnp.where(side > 0, 1 - p, p)):
+            end = jnp.where(jnp.isinf(end), jnp.sign(end) * (2 * jnp.abs(peak) + 64), end)
+            found.append((end, share, -0.5 * (end - peak) * (end + peak)))
+        return found
 
-    def slopes(_: Collection[int], z: Array, p: Array, side: Array, a: Array, b: Array) -> Dual:
-        def height_at(end: Array, share: Array) -> Array:
-            rise = dual.times_exp(Dual(share), Dual(0.5 * (z - end) * (z + end))).value
-            return jnp.where(jnp.isinf(end), 0, rise)
+    def log_smaller_tail(left: Array, *args: Array) -> Array:
+        """Plus `peak**2 / 2`."""
+        total = 0.0
+        for end, share, fall in ends(*args):
+            tail = scaled_tail(magnitude(end)) * jnp.exp(fall)
+            total += share * jnp.where(jnp.where(left, end >= 0, end < 0), 1 - tail, tail)
+        return jnp.log(total)
 
-        in_p = jnp.exp(log_ndtr_interval(a, b) - bell(Dual(z)).value)
-        in_a, in_b = map(height_at, (a, b), shares(p, side))
-        return Dual(z, {0: jnp.where(side > 0, -in_p, in_p), 2: in_a, 3: in_b})
+    def solve(*args: Array) -> Array:
+        a, b = args[2:]
+        width = dual.stored(sum(share * erf_of(end) for end, share, _ in ends(*args)))
+        peak = _peak(Dual(a), Dual(b))
+        log = log_smaller_tail(width < 0, *args) - 0.5 * peak * peak
+        z = jnp.clip(quantile_of_tails(width, log, 0.5 + 0.5 * jnp.abs(width)), a, b)
+        return jnp.where(peak * peak == jnp.inf, peak + 0 * width, z)
+
+    def slopes(_: Collection[int], z: Array, *args: Array) -> Dual:
+        # The density at z comes from its tail, and so does not magnify the rounding of z.
+        log, mills = dual.stored((log_smaller_tail(z < 0, *args), scaled_tail(magnitude(z))))
+        in_a, in_b = (share * mills * jnp.exp(fall - log) for _, share, fall in ends(*args))
+        in_p = interval_mass(*args[2:]).scaled * ROOT_TWO_PI * mills * jnp.exp(-log)
+        return Dual(z, {0: jnp.where(args[1] > 0, -in_p, in_p), 2: in_a, 3: in_b})
 
     return dual_root(solve, slopes, size, Dual(upper.astype(size.value.dtype)), a, b)
 
