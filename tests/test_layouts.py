@@ -16,6 +16,8 @@ LAYOUTS = {
     "a prime size": ((10_007,), ()),
     "a prime size, a shape each": ((10_007,), (10_007,)),
     "a shape for each of few columns": ((3200, 3), (3,)),
+    "few columns and few rows": ((40, 3), (3,)),
+    "few columns and no rows": ((0, 3), (3,)),
     "few columns and a prime count of rows": ((3001, 3), (1, 3)),
     "a shape for each short row": ((3001, 3), (3001, 1)),
     "a shape for each long row": ((3, 3001), (3, 1)),
@@ -56,3 +58,10 @@ def test_a_gradient_alone_does_not_compute_the_value():
 
     assert logs(jax.value_and_grad)
     assert not logs(jax.grad)
+
+
+def test_export_with_a_symbolic_length():
+    signature = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), float)
+    slope = jax.jit(jax.grad(lambda x: stats.gamma.logpdf(x, 2.5).sum()))
+    x = np.linspace(1, 5, 7)
+    assert_allclose(jax.export.export(slope)(signature).call(x), 1.5 / x - 1)

@@ -240,3 +240,24 @@ def test_on_the_tape():
     tape.reverse(tape.apply("dirichlet.logpdf", CHANCES, alpha))
     wanted = jnp.log(CHANCES) - scipy.special.psi(ALPHA) + scipy.special.psi(ALPHA.sum())
     assert_allclose([tape.adjoint(h) for h in alpha], wanted)
+
+
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_stacks_of_small_matrices_and_many_points(size):
+    """Up to four dimensions, factors and sums are written out. Many points share an inverse."""
+    random = np.random.default_rng(size)
+    roots, x = random.normal(size=(30, size, size + 2)), random.normal(size=(30, size))
+    stack, normal = roots @ roots.transpose(0, 2, 1), scipy.stats.multivariate_normal
+    shared = stats.multivariate_normal.logpdf(x, np.zeros(size), stack[0])
+    assert_allclose(shared, normal.logpdf(x, cov=stack[0]), rtol=1e-12)
+
+    df, scale = size + 2.5, stack[0]
+    slopes = jax.grad(lambda x: stats.wishart.logpdf(x, df, scale).sum())(stack)
+    wanted = 0.5 * ((df - size - 1) * np.linalg.inv(stack) - np.linalg.inv(scale))
+    assert_allclose(slopes, wanted, rtol=1e-9)
+
+    densities = [normal.logpdf(point, cov=cov) for point, cov in zip(x, stack, strict=True)]
+    stack[1] *= -1
+    densities[1] = np.nan
+    found = stats.multivariate_normal.logpdf(x, np.zeros(size), stack)
+    assert_allclose(found, densities, rtol=1e-12)

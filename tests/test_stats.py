@@ -492,3 +492,33 @@ def test_on_the_tape():
     assert_allclose(
         jaxtape.compile(program, [1, 1], strict=True).value_and_gradient([c, scale])[1], wanted
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "point", "position"),
+    [
+        ("vonmises", "cdf", (1e-9, 25.0, 0, 1), 1),
+        ("beta", "logpdf", (1e-20, 1e-7, 3.0, 0, 1), 2),
+        ("f", "logpdf", (1e-9, 1e-6, 6.25, 0, 1), 2),
+    ],
+)
+def test_a_partial_that_is_a_small_difference(name, method, point, position):
+    wanted = derivative(score_stats.reference(name, method), point, (position,))
+    assert_allclose(evaluate(name, method, *point)[1 + position], wanted, rtol=1e-12)
+
+
+def test_truncnorm_quantiles_beside_zero_and_far_out():
+    found = evaluate("truncnorm", "ppf", [1e-300, 0.5], [0, 1e200], INF, 0, 1)
+    assert_allclose(found[0], [1e-300 * math.sqrt(math.pi / 2), 1e200], rtol=1e-14)
+    assert_allclose(found[2], 1, rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_direct_count_quantiles_return_the_count_of_each_tail(dtype):
+    p = np.repeat([1e-4, 0.013, 0.2, 0.5], 16).astype(dtype)
+    k = np.tile(np.arange(1, 17), 4)
+    for method, tail in ("ppf", scipy.stats.geom.cdf), ("isf", scipy.stats.geom.sf):
+        chances = tail(k, p.astype(float))
+        assert_array_equal(evaluate("geom", method, chances, p, 0, dtype=dtype)[0], k)
+    assert_array_equal(evaluate("bernoulli", "ppf", 1 - p, p, 0, dtype=dtype)[0], 0)
+    assert_array_equal(evaluate("bernoulli", "ppf", 1 - p / 2, p, 0, dtype=dtype)[0], 1)

@@ -55,9 +55,10 @@ def together(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
 
 def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> list[Array]:
     size, alike = template.size, all(x.size in (1, template.size) for x in args)
-    if size < _IN_ROWS_FROM or (not alike and template.shape[-1] >= _SHORT):
+    period = 1 if alike else max(template.shape[-1], 1)  # rows hold whole copies of a short axis
+    length = period * row_length(size // period)
+    if period >= _SHORT or (size < _IN_ROWS_FROM and (alike or not 0 < length <= size)):
         return together(evaluate(*args), template.shape)
-    period = 1 if alike else template.shape[-1]  # rows hold whole copies of a short last axis
 
     def in_rows(x: Array, start: int, stop: int, length: int) -> Array:
         if x.size == 1:
@@ -77,7 +78,7 @@ def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> 
         # Fused into what follows, the pass would lose its rows.
         return rows if alike and stop - start == size else lax.optimization_barrier(rows)
 
-    if length := period * row_length(size // period):
+    if length:
         return [y.reshape(template.shape) for y in part(0, size, length)]
     most = size - size % (period * ROW)
     parts = part(0, most, period * ROW), part(most, size, size - most)

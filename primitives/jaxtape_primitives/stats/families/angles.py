@@ -64,10 +64,9 @@ def _tails(angle: Dual, kappa: Dual, dimension: int) -> Split:
     """The integral away from the mode, for as far as the density matters."""
     x, k, power = angle.value, kappa.value, dimension - 2
     like, (nodes, digits) = x + k, _EFFORT[x.dtype.name]
-    if power:
-        upper = power * (1 - _versine(x)) <= k * _sine(x) ** 2
-    else:  # the mode is at zero, and near it the slope in kappa vanishes with the lower tail
-        upper = (k + 1) * _versine(x) > 0.1
+    versine = _versine(x)
+    # On the circle the mode is at zero. Near it, the slope in kappa vanishes with the lower tail.
+    upper = power * (1 - versine) <= k * _sine(x) ** 2 if power else (k + 1) * versine > 0.1
     reach = jnp.where(upper, math.pi - x, -x)
 
     def rise(step: Array) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 
 from ...numerics import dual
 from ...numerics.dual import Dual
-from ...special import log_ndtr, log_ndtr_interval, ndtri
+from ...special import log_ndtr, ndtri
 from ...special.bivariate import scaled_wedge
 from ...special.gamma import HALF_LOG_TWO_PI
 from ...special.implicit import dual_root, root
@@ -120,7 +120,7 @@ def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
 
     def log_smaller_tail(left: Array, *args: Array) -> Array:
         """Plus `peak**2 / 2`."""
-        total = 0.0
+        total = jnp.zeros_like(args[0])
         for end, share, fall in ends(*args):
             tail = scaled_tail(magnitude(end)) * jnp.exp(fall)
             total += share * jnp.where(jnp.where(left, end >= 0, end < 0), 1 - tail, tail)
@@ -128,8 +128,8 @@ def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
 
     def solve(*args: Array) -> Array:
         a, b = args[2:]
-        width = dual.stored(sum(share * erf_of(end) for end, share, _ in ends(*args)))
-        peak = _peak(Dual(a), Dual(b))
+        of_a, of_b = (share * erf_of(end) for end, share, _ in ends(*args))
+        width, peak = dual.stored(of_a + of_b), _peak(Dual(a), Dual(b))
         log = log_smaller_tail(width < 0, *args) - 0.5 * peak * peak
         z = jnp.clip(quantile_of_tails(width, log, 0.5 + 0.5 * jnp.abs(width)), a, b)
         return jnp.where(peak * peak == jnp.inf, peak + 0 * width, z)
