@@ -42,15 +42,17 @@ def stored(x: Tree) -> Tree:
 def together(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
     """The same arrays, with those of this shape computed in one loop.
 
-    Only a reduction can have several results there, so each array is the last row of two.
+    Only a reduction can have several results there. So each array is summed with a row of -0.0,
+    which changes no number, and which LLVM removes.
     """
     full = [i for i, y in enumerate(arrays) if jnp.shape(y) == shape]
     if len(full) < 2 or not shape:
         return list(arrays)
-    zeros = [jnp.zeros((), arrays[i].dtype) for i in full]
+    zeros = [jnp.asarray(-0.0, arrays[i].dtype) for i in full]
     above = [(1, 0, 0)] + [(0, 0, 0)] * len(shape)
     rows = [lax.pad(arrays[i][None], zero, above) for i, zero in zip(full, zeros, strict=True)]
-    return replaced(arrays, full, lax.reduce(rows, zeros, lambda _, last: last, [0]))
+    sums = lax.reduce(rows, zeros, lambda left, right: [*map(lax.add, left, right)], [0])
+    return replaced(arrays, full, sums)
 
 
 def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> list[Array]:
