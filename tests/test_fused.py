@@ -182,3 +182,16 @@ def test_matern(dtype):
     assert_allclose(
         smoothest, np.exp(-2) * np.array([2, -8 / 3, 0, 16 / 3, 1]), rtol=16 * eps, atol=eps
     )
+
+
+@pytest.mark.parametrize("stay", [0.7, 1.0])
+def test_a_batch_of_hidden_markov_chains(stay):
+    """A chain that cannot leave its state needs logs, and takes the batch there with it."""
+    logs = np.random.default_rng(0).normal(size=(2, 1, 6, 2)) * 300
+    moves = np.array([[[0.6, 0.4], [0.1, 0.9]], [[stay, 1 - stay], [1 - stay, stay]]])
+    batched = jax.vmap(jax.vmap(stats.hmm_marginal, (0, None, None)), (0, 0, None))
+    paths = np.indices((2,) * 6).reshape(6, -1)
+    with np.errstate(divide="ignore"):
+        weights = np.log(moves[:, paths[:-1], paths[1:]]).sum(1) + np.log(0.5)
+    wanted = np.logaddexp.reduce(weights + logs[:, 0, np.arange(6)[:, None], paths].sum(1), 1)
+    assert_allclose(batched(logs, moves, np.full(2, 0.5))[:, 0], wanted, rtol=1e-13)

@@ -48,7 +48,7 @@ def _slopes(w: Array, x: Array, k: Array) -> list[Array]:
     return [jnp.where(jnp.isinf(w), jnp.where(k == 0, 0, -jnp.inf), slope)]
 
 
-@pointwise(constants=(1,))
+@pointwise(loops=True, constants=(1,))  # unrolled, but too long a chain for one pass
 def lambertw(wrt: Wrt, x: Array, k: Array = 0) -> Partials:  # type: ignore[assignment]
     """The real w with `w * exp(w) == x`: at least -1 on branch `k = 0`, at most -1 on `k = -1`.
 

@@ -93,6 +93,15 @@ def _logged(wrt: Wrt, logs: Array, transition: Array, initial: Array) -> Partial
     return value, [jnp.where(value == -jnp.inf, 0, partials[i]) for i in wrt]
 
 
+@jax.custom_batching.custom_vmap
+def _in_every_batch(holds: Array) -> Array:
+    """One answer for a whole `vmap`, under which a `cond` would otherwise run both sides."""
+    return holds
+
+
+_in_every_batch.def_vmap(lambda _size, _batched, holds: (_in_every_batch(holds.all(0)), False))
+
+
 @summed()
 def hmm_marginal(wrt: Wrt, log_emissions: Array, transition: Array, initial: Array) -> Partials:
     """The log likelihood of a sequence, summed over the paths of a hidden Markov chain.
@@ -119,6 +128,8 @@ def hmm_marginal(wrt: Wrt, log_emissions: Array, transition: Array, initial: Arr
     least = jnp.minimum(transition.min(), initial.min())
     mixes = least > float(np.finfo(initial.dtype).tiny) ** (1 / 3)
     mixes &= jnp.isfinite(_across(jnp.maximum, log_emissions).sum())
-    found = lax.cond(mixes, lambda: _scaled(wrt, *args), lambda: _logged(wrt, *args))
+    found = lax.cond(
+        _in_every_batch(mixes), lambda: _scaled(wrt, *args), lambda: _logged(wrt, *args)
+    )
     result: Partials = jax.tree.map(lambda x: x * jnp.where(least >= 0, 1, jnp.nan), found)
     return result

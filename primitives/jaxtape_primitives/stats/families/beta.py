@@ -52,17 +52,16 @@ def beta_top(a: Dual, b: Dual) -> Dual:
     """Its slope in a large shape is of order 1 / shape**2."""
     ends = dual.local(a, b)
     first, second = peak_gap(ends[0], Dual(b.value)), peak_gap(ends[1], Dual(a.value))
-
-    def slope(own: Array, other: Array, gap: Array) -> Array:
-        """Over a short step, the two peaks' slopes cancel."""
-        base, rest = log_rising(Dual(own, {0: 1.0}), Dual(other))
-        stepped = (other * dual.log(base) + rest).slope(0) - log1p(other / own)
-        return jnp.where((other < 0.25) & ((own < 4) | (12 * own * other < 1)), stepped, gap)
-
+    swap = a.value > b.value
+    small, large = jnp.where(swap, b.value, a.value), jnp.where(swap, a.value, b.value)
+    # Over a short step from the larger shape, the two peaks' slopes cancel.
+    short = (small < 0.25) & ((large < 4) | (12 * large * small < 1))
+    base, rest = log_rising(Dual(large, {0: 1.0}), Dual(small))
+    stepped = (small * dual.log(base) + rest).slope(0) - log1p(small / large)
     return dual.chain(
         first.value + peak(Dual(b.value)).log().value,
-        (a, lambda: slope(a.value, b.value, first.slope(0))),
-        (b, lambda: slope(b.value, a.value, second.slope(1))),
+        (a, lambda: jnp.where(short & swap, stepped, first.slope(0))),
+        (b, lambda: jnp.where(short & ~swap, stepped, second.slope(1))),
     )
 
 
