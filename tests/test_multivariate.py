@@ -261,3 +261,20 @@ def test_stacks_of_small_matrices_and_many_points(size):
     densities[1] = np.nan
     found = stats.multivariate_normal.logpdf(x, np.zeros(size), stack)
     assert_allclose(found, densities, rtol=1e-12)
+
+
+def test_wishart_hessian_in_x_inside_a_scan():
+    def total(t):
+        def step(_, x):
+            return None, stats.wishart.logpdf(t * x, 7.5, COV)
+
+        return jax.lax.scan(step, None, np.stack([COV, 2 * COV]))[1].sum()
+
+    # Each density is (df - d - 1) d log(t) / 2, plus a term linear in t.
+    assert_allclose(jax.grad(jax.grad(total))(2.0), -2 * 3.5 * 3 / 2 / 4, rtol=1e-12)
+
+
+def test_a_bad_matrix_in_a_stack_gives_a_draw_of_nan():
+    draws = stats.multivariate_normal.rvs(KEY, MEAN, np.stack([COV, np.diag([1.0, 1, -1])]))
+    assert np.isfinite(draws[0]).all()
+    assert np.isnan(draws[1]).all()

@@ -39,7 +39,7 @@ def stored(x: Tree) -> Tree:
     return held
 
 
-def together(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
+def _in_one_loop(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
     """The same arrays, with those of this shape computed in one loop.
 
     Only a reduction can have several results there. So each array is summed with a row of -0.0,
@@ -60,7 +60,7 @@ def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> 
     period = 1 if alike else max(template.shape[-1], 1)  # rows hold whole copies of a short axis
     length = period * row_length(size // period)
     if period >= _SHORT or (size < _IN_ROWS_FROM and (alike or not 0 < length <= size)):
-        return together(evaluate(*args), template.shape)
+        return _in_one_loop(evaluate(*args), template.shape)
 
     def in_rows(x: Array, start: int, stop: int, length: int) -> Array:
         if x.size == 1:
@@ -76,7 +76,7 @@ def in_one_pass(evaluate: Evaluator, args: Sequence[Array], template: Array) -> 
         shape = (stop - start) // length, length
         with fusing(stop - start):
             found = evaluate(*(in_rows(x, start, stop, length) for x in args))
-        rows = [jnp.broadcast_to(y, shape).ravel() for y in together(found, shape)]
+        rows = [jnp.broadcast_to(y, shape).ravel() for y in _in_one_loop(found, shape)]
         # Fused into what follows, the pass would lose its rows.
         return rows if alike and stop - start == size else lax.optimization_barrier(rows)
 

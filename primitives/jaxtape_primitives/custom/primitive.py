@@ -173,7 +173,8 @@ class Pointwise(Elementwise):
             self._require_partials(wrt)
             return kernel(wrt, *args)
 
-        self._operations = elementwise_operations(checked, schedule, together=parameters * loops)
+        together = parameters if loops else ()  # looping over them would break up one pass
+        self._operations = elementwise_operations(checked, schedule, together)
 
     def with_partials(self, wrt: Wrt, *args: Array) -> list[Array]:
         """For another kernel: the value and then those partials, at arrays of one dtype."""

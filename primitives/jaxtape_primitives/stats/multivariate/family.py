@@ -125,7 +125,7 @@ def whiten(factor: Array, x: Array) -> Array:
 
 
 def cholesky(matrix: Array) -> Array:
-    """The lower factor of the symmetric part. It holds a NaN if there is none."""
+    """The lower factor of the symmetric part. It is NaN if there is none."""
     size = matrix.shape[-1]
     if size > _UNROLLED or matrix.ndim == 2:
         return lax.linalg.cholesky(matrix)
@@ -139,7 +139,8 @@ def cholesky(matrix: Array) -> Array:
             row.append(rest / rows[j][j] if j < i else jnp.sqrt(jnp.where(rest > 0, rest, jnp.nan)))
     zero = jnp.zeros_like(rows[0][0])
     entries = [entry for row in rows for entry in row + [zero] * (size - len(row))]
-    return jnp.stack(entries, -1).reshape(matrix.shape)
+    spoilt = jnp.where(jnp.isnan(rows[-1][-1]), jnp.nan, 1)
+    return jnp.stack([entry * spoilt for entry in entries], -1).reshape(matrix.shape)
 
 
 def pieces(size: int) -> list[slice]:

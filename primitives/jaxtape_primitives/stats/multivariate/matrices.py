@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ...custom.inline import inline
 from ...numerics.products import matmul
 from ...special import log_poch
 from ...special.gamma import HALF_LOG_TWO_PI
@@ -44,13 +45,8 @@ def _bartlett_shapes(df: Array, size: int) -> Array:
     return 0.5 * ((df * jnp.where(valid, 1, jnp.nan))[..., None] - jnp.arange(size, dtype=df.dtype))
 
 
-@jax.custom_jvp
-def _with_derivatives(value: Array, of: Array) -> Array:
-    """XLA drops `of` unless a derivative is taken."""
-    return value
-
-
-_with_derivatives.defjvps(None, lambda tangent, *_: tangent)
+# The first argument, with the derivatives of the second, which XLA drops unless one is taken.
+_with_derivatives = inline(lambda value, _: (value, None, 1.0))
 
 
 def _wishart_density(x: Array, df: Array, scale: Array) -> Array:
