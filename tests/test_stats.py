@@ -522,3 +522,7 @@ def test_direct_count_quantiles_return_the_count_of_each_tail(dtype):
         assert_array_equal(evaluate("geom", method, chances, p, 0, dtype=dtype)[0], k)
     assert_array_equal(evaluate("bernoulli", "ppf", 1 - p, p, 0, dtype=dtype)[0], 0)
     assert_array_equal(evaluate("bernoulli", "ppf", 1 - p / 2, p, 0, dtype=dtype)[0], 1)
+
+
+def test_a_weibull_slope_outlives_its_underflowed_tail():
+    assert_allclose(evaluate("weibull_min", "cdf", 1e-200, 2, 0, 1)[1], 2e-200, rtol=1e-12)

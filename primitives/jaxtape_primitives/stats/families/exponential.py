@@ -32,7 +32,8 @@ def _tails(log_y: Dual, *, rising: bool) -> Split:
     y = dual.exp(log_y)
     far = y.value > 0.7
     weight = dual.where(far, 1.0, _EXPREL.dual(-y))
-    beyond = Split(Dual(1.0), -y, rising)
+    slopes = dual.times_exp(Dual(1.0), log_y).slopes  # which may be in range where y is not
+    beyond = Split(Dual(1.0), -Dual(y.value, slopes), rising)
     return _Tails(weight, dual.where(far, -y, log_y), far == rising, beyond=beyond)
 
 

@@ -87,18 +87,18 @@ def _log_mass(a: Dual, b: Dual, origin: Array) -> Dual:
     return dual.stored(dual.chain(value, (a, lambda: in_a), (b, lambda: in_b)))
 
 
-def _peak(a: Dual, b: Dual) -> Array:
-    return jax.lax.stop_gradient(jnp.clip(0, a.value, b.value))
+def _peak(a: Array, b: Array) -> Array:
+    return jax.lax.stop_gradient(jnp.clip(0, a, b))
 
 
 def _truncnorm_density(z: Dual, a: Dual, b: Dual) -> Dual:
-    origin = _peak(a, b)
+    origin = _peak(a.value, b.value)
     fall = dual.chain(-0.5 * (z.value - origin) * (z.value + origin), (z, lambda: -z.value))
     return fall - (_log_mass(a, b, origin) + HALF_LOG_TWO_PI)
 
 
 def _truncnorm_tails(z: Dual, a: Dual, b: Dual) -> Split:
-    origin = _peak(a, b)
+    origin = _peak(a.value, b.value)
     below, above = _log_mass(a, z, origin), _log_mass(z, b, origin)
     upper = above.value < below.value
     return Split(Dual(1.0), dual.where(upper, above, below) - _log_mass(a, b, origin), upper)
@@ -112,7 +112,7 @@ def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
 
     def ends(p: Array, side: Array, a: Array, b: Array) -> list[tuple[Array, Array, Array]]:
         """Each end, its share, and the log of the density there over that at the peak."""
-        peak, found = _peak(Dual(a), Dual(b)), []
+        peak, found = _peak(a, b), []
         for end, share in (a, jnp.where(side > 0, p, 1 - p)), (b, jnp.where(side > 0, 1 - p, p)):
             end = jnp.where(jnp.isinf(end), jnp.sign(end) * (2 * jnp.abs(peak) + 64), end)
             found.append((end, share, -0.5 * (end - peak) * (end + peak)))
@@ -129,7 +129,7 @@ def _truncnorm_quantile(size: Dual, upper: Array, a: Dual, b: Dual) -> Dual:
     def solve(*args: Array) -> Array:
         a, b = args[2:]
         of_a, of_b = (share * erf_of(end) for end, share, _ in ends(*args))
-        width, peak = dual.stored(of_a + of_b), _peak(Dual(a), Dual(b))
+        width, peak = dual.stored(of_a + of_b), _peak(a, b)
         log = log_smaller_tail(width < 0, *args) - 0.5 * peak * peak
         z = jnp.clip(quantile_of_tails(width, log, 0.5 + 0.5 * jnp.abs(width)), a, b)
         return jnp.where(peak * peak == jnp.inf, peak + 0 * width, z)
